@@ -326,6 +326,23 @@ spec:
                         - Report
                       description: Whether an outside change is reverted (Correct, the default), or
                         only reported until someone approves.
+                    applyMode:
+                      type: string
+                      enum:
+                        - SavedPlan
+                        - Direct
+                      description: "SavedPlan, the default, applies the very plan that was shown. With
+                        Direct, tofu plans again inside the apply, for modules
+                        whose data sources must be read by the same process.
+                        Direct cannot go with requireApproval or driftPolicy:
+                        Report."
+                    maxApplyAttempts:
+                      type: integer
+                      minimum: 1
+                      description: After so many failed applies or destroys of the same inputs, wait
+                        as RetriesExhausted for a change or a request to
+                        reconcile. No limit when absent.
+                      format: int64
                     applyWindows:
                       type: array
                       items:
@@ -450,6 +467,14 @@ spec:
                           type: integer
                           description: Resources to import.
                           format: int64
+                        move:
+                          type: integer
+                          description: Resources that get another address.
+                          format: int64
+                        forget:
+                          type: integer
+                          description: Resources to drop from the state and leave in existence.
+                          format: int64
                         resources:
                           type: array
                           items:
@@ -525,6 +550,9 @@ spec:
                           type: string
                           description: When it ended, or was found to have ended.
                           format: date-time
+                        message:
+                          type: string
+                          description: The error, if it did not succeed.
                         add:
                           type: integer
                           description: Resources to create. A replacement counts here and in destroy.
@@ -537,6 +565,18 @@ spec:
                           type: integer
                           description: Resources to delete.
                           format: int64
+                        import:
+                          type: integer
+                          description: Resources to import.
+                          format: int64
+                        move:
+                          type: integer
+                          description: Resources that get another address.
+                          format: int64
+                        forget:
+                          type: integer
+                          description: Resources to drop from the state and leave in existence.
+                          format: int64
                       required:
                         - result
                         - startedAt
@@ -544,6 +584,97 @@ spec:
                         - change
                         - destroy
                       description: The last apply or destroy, with the counts of its plan.
+                    hold:
+                      type: object
+                      properties:
+                        reason:
+                          type: string
+                          description: The reason of the UpToDate condition that this belongs to.
+                        token:
+                          type: string
+                          description: The value for the annotation opentofu.upbound.io/acknowledge.
+                        planId:
+                          type: string
+                          description: The value for the annotation opentofu.upbound.io/approve.
+                        lock:
+                          type: object
+                          properties:
+                            id:
+                              type: string
+                              description: The value for the annotation opentofu.upbound.io/unlock. Absent if
+                                tofu cannot release the lock.
+                            who:
+                              type: string
+                              description: The user and host that took it. Absent if the backend does not say.
+                            operation:
+                              type: string
+                              description: What it was taken for.
+                            createdAt:
+                              type: string
+                              description: When it was taken.
+                              format: date-time
+                          description: The backend's lock that is in the way.
+                        workspaces:
+                          type: array
+                          items:
+                            type: string
+                          description: The Workspaces that are waited for, as namespace/name, or the bare
+                            name of a cluster-scoped one.
+                        until:
+                          type: string
+                          description: When the wait ends by itself.
+                          format: date-time
+                        reverts:
+                          type: array
+                          items:
+                            type: string
+                          description: Resources on which the plan undoes an outside change.
+                        requests:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              annotation:
+                                type: string
+                                description: The annotation that made the request.
+                              state:
+                                type: string
+                                description: Refused or Waiting.
+                              message:
+                                type: string
+                                description: Why.
+                            required:
+                              - annotation
+                              - state
+                              - message
+                          description: Requests that have not been acted on.
+                      required:
+                        - reason
+                      description: What the UpToDate condition waits for or asks of a person, as
+                        fields for programs.
+                    failedChecks:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          address:
+                            type: string
+                            description: Address of the check block.
+                          message:
+                            type: string
+                            description: Its error message.
+                        required:
+                          - address
+                          - message
+                      description: The check blocks that failed in the last plan. They stop nothing.
+                    failedAttempts:
+                      type: integer
+                      description: How often the same apply or destroy has failed in a row. Absent
+                        once one succeeds or a plan is clean.
+                      format: int64
+                    movedFrom:
+                      type: string
+                      description: The Workspace whose state this one has taken over.
                     revision:
                       type: string
                       description: The commit or digest of the module in use.

@@ -67,7 +67,7 @@ function structuralSchema({ fields, description }: Definition): object {
     io: 'input',
     override: ({ jsonSchema }) => {
       if (jsonSchema.format === 'int64') {
-        delete jsonSchema.minimum;
+        if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
         delete jsonSchema.maximum;
       }
       if (jsonSchema['x-kubernetes-preserve-unknown-fields']) {

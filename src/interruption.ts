@@ -1,7 +1,7 @@
 /** Why work was told to stop: the reason of an AbortSignal. */
 export class Interruption extends Error {
   readonly kind: 'timeout' | 'shutdown' | 'limit' | 'claim' | 'cancel' | 'handover';
-  /** How long tofu then has to save its state and exit before it is killed. With 0 it is not asked first. */
+  /** How long tofu then has to save its state and exit before it is killed. */
   readonly graceMs: number;
 
   constructor(kind: Interruption['kind'], message: string, graceMs = 60_000) {

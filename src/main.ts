@@ -145,6 +145,7 @@ async function createServices(
     onResponse: (method, code) => requests.inc({ method, code: code || '<error>' }),
   });
   const namespace = ownNamespace(env, kubeConfig);
+  const stateNamespace = flags.stateNamespace || namespace;
   const changeLogOptions = {
     socketPath: flags.changelogsSocketPath,
     provider: `provider-opentofu:v${PROVIDER_VERSION}`,
@@ -165,13 +166,13 @@ async function createServices(
     client,
     log,
     layout,
-    events: new EventRecorder(client, log),
+    events: new EventRecorder(client, log, stateNamespace),
     providers: new ProviderStore(env.TF_PLUGIN_CACHE_DIR || join(layout.root, 'plugin-cache')),
     relay: flags.fastDriftChecks ? new Relay({ directory: join(layout.root, 'schemas') }) : undefined,
     sources: new Sources({ directory: join(layout.root, 'sources'), client }),
     binaries: await findBinaries(env.PATH ?? ''),
     metrics: new WorkspaceMetrics(registry),
-    store: new Store(client, flags.stateNamespace || namespace),
+    store: new Store(client, stateNamespace),
     process: await identifyProcess(),
     changeLog: flags.enableChangelogs ? new ChangeLog(changeLogOptions) : undefined,
   };

@@ -69,6 +69,17 @@ export function steeringFields(scope: Scope) {
         'Whether an outside change is reverted (Correct, the default), or only reported until someone approves.',
       )
       .optional(),
+    applyMode: z
+      .enum(['SavedPlan', 'Direct'])
+      .describe(
+        'SavedPlan, the default, applies the very plan that was shown. With Direct, tofu plans again inside the apply, for modules whose data sources must be read by the same process. Direct cannot go with requireApproval or driftPolicy: Report.',
+      )
+      .optional(),
+    maxApplyAttempts: count(
+      'After so many failed applies or destroys of the same inputs, wait as RetriesExhausted for a change or a request to reconcile. No limit when absent.',
+    )
+      .min(1)
+      .optional(),
     applyWindows: z
       .array(applyWindow)
       .describe('If any are given, an apply or destroy starts only while one is open.')
@@ -82,6 +93,45 @@ const counts = {
   destroy: count('Resources to delete.'),
 };
 
+const stateCounts = {
+  import: count('Resources to import.').optional(),
+  move: count('Resources that get another address.').optional(),
+  forget: count('Resources to drop from the state and leave in existence.').optional(),
+};
+
+const hold = z.object({
+  reason: text('The reason of the UpToDate condition that this belongs to.'),
+  token: text('The value for the annotation opentofu.upbound.io/acknowledge.').optional(),
+  planId: text('The value for the annotation opentofu.upbound.io/approve.').optional(),
+  lock: z
+    .object({
+      id: text(
+        'The value for the annotation opentofu.upbound.io/unlock. Absent if tofu cannot release the lock.',
+      ).optional(),
+      who: text('The user and host that took it. Absent if the backend does not say.').optional(),
+      operation: text('What it was taken for.').optional(),
+      createdAt: timestamp('When it was taken.').optional(),
+    })
+    .describe("The backend's lock that is in the way.")
+    .optional(),
+  workspaces: z
+    .array(z.string())
+    .describe('The Workspaces that are waited for, as namespace/name, or the bare name of a cluster-scoped one.')
+    .optional(),
+  until: timestamp('When the wait ends by itself.').optional(),
+  reverts: z.array(z.string()).describe('Resources on which the plan undoes an outside change.').optional(),
+  requests: z
+    .array(
+      z.object({
+        annotation: text('The annotation that made the request.'),
+        state: text('Refused or Waiting.'),
+        message: text('Why.'),
+      }),
+    )
+    .describe('Requests that have not been acted on.')
+    .optional(),
+});
+
 /** The fields of status.atProvider that show what is about to happen, is happening and has happened. */
 export const activityFields = {
   plan: z
@@ -91,6 +141,7 @@ export const activityFields = {
       ).optional(),
       summary: text('The counts in short, such as +2 ~1 -0.'),
       ...counts,
+      ...stateCounts,
       import: count('Resources to import.'),
       resources: z
         .array(
@@ -118,10 +169,21 @@ export const activityFields = {
       result: text('Succeeded, Failed or Interrupted.'),
       startedAt: timestamp('When it began.'),
       finishedAt: timestamp('When it ended, or was found to have ended.').optional(),
+      message: text('The error, if it did not succeed.').optional(),
       ...counts,
+      ...stateCounts,
     })
     .describe('The last apply or destroy, with the counts of its plan.')
     .optional(),
+  hold: hold.describe('What the UpToDate condition waits for or asks of a person, as fields for programs.').optional(),
+  failedChecks: z
+    .array(z.object({ address: text('Address of the check block.'), message: text('Its error message.') }))
+    .describe('The check blocks that failed in the last plan. They stop nothing.')
+    .optional(),
+  failedAttempts: count(
+    'How often the same apply or destroy has failed in a row. Absent once one succeeds or a plan is clean.',
+  ).optional(),
+  movedFrom: text('The Workspace whose state this one has taken over.').optional(),
 };
 
 export type ApplyWindow = z.infer<typeof applyWindow>;
@@ -129,3 +191,4 @@ export type VariableSource = z.infer<ReturnType<typeof variableSource>>;
 export type PlanStatus = NonNullable<z.infer<typeof activityFields.plan>>;
 export type Progress = NonNullable<z.infer<typeof activityFields.progress>>;
 export type LastApply = NonNullable<z.infer<typeof activityFields.lastApply>>;
+export type HoldStatus = z.infer<typeof hold>;

@@ -1,10 +1,10 @@
-import { ACKNOWLEDGE, APPROVE, UNLOCK } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
 import { annotation, PAUSED } from '../crossplane/annotations.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
 import { nameOf, type ObjectName } from '../objects.ts';
+import { holdOf } from './hold.ts';
 import { linesOf } from './layout.ts';
-import { askedFor, hasFailed, isApplying, isBehind, isPaused, reasonOf, upToDateMessage } from './standing.ts';
+import { hasFailed, isApplying, isBehind, isPaused, reasonOf, upToDateMessage } from './standing.ts';
 import { type Line, styled } from './terminal.ts';
 
 export interface Step {
@@ -29,6 +29,8 @@ export interface Subject {
 const HEADLINES: Record<string, string> = {
   NoChanges: 'Everything is applied.',
   Applying: 'An apply is running.',
+  Planning: 'The provider is at work on the first plan of this spec.',
+  RetriesExhausted: 'The apply has failed as often as maxApplyAttempts allows, and is not tried again.',
   ApplyFailed: 'The last apply failed. The provider keeps trying.',
   ReconcileError: 'The provider cannot finish its check. It keeps trying.',
   AwaitingApproval: 'A plan waits for approval.',
@@ -42,6 +44,7 @@ const HEADLINES: Record<string, string> = {
   StateMissing: 'The state is gone. Going on without it would make everything again.',
   StateConflict: 'The state may not be meant for this Workspace, so nothing is applied.',
 };
+const SAY_FAILURE = ['ApplyFailed', 'RetriesExhausted', 'Applying', 'Interrupted'];
 const BLOCKS = ['Interrupted', 'StateLocked', 'StateMissing', 'StateConflict'];
 
 export function advise(subject: Subject): Advice {
@@ -63,9 +66,11 @@ export function advise(subject: Subject): Advice {
   const isError = hasFailed(workspace) && !BLOCKS.includes(reason);
   const error = isError ? (conditionOf(workspace, 'Synced')?.message ?? '') : undefined;
   const message = upToDateMessage(workspace).replace(/^the Synced condition has the error(\. )?/, '');
+  const isHeldAfterFailure = workspace.status?.atProvider?.failedAttempts && !SAY_FAILURE.includes(reason);
+  const failure = isHeldAfterFailure ? ' The last apply failed, and may have left its work half done.' : '';
   const caveat = isBehind(workspace) ? ' The spec has changed since, and the provider has yet to report on that.' : '';
   return {
-    headline: (HEADLINES[reason] ?? `UpToDate is ${reason}.`) + caveat,
+    headline: (HEADLINES[reason] ?? `UpToDate is ${reason}.`) + failure + caveat,
     detail: [error, message].filter(Boolean).join('\n'),
     steps: nextSteps(subject, reason, error),
   };
@@ -74,18 +79,24 @@ export function advise(subject: Subject): Advice {
 function nextSteps(subject: Subject, reason: string, error: string | undefined): Step[] {
   const { workspace } = subject;
   const step = stepsFor(subject);
-  const [token, lock] = [askedFor(workspace, ACKNOWLEDGE), askedFor(workspace, UNLOCK)];
-  const [, upstream] = upToDateMessage(workspace).match(/^waiting for Workspace (\S+), which is/) ?? [];
+  const { token, planId, lock, workspaces: [other] = [] } = holdOf(workspace);
   if (reason === 'Applying') return [step('Follow it', 'logs', '-f'), step('Interrupt it', 'cancel')];
   const approval = reason === 'Drifted' ? 'Revert the outside change' : 'Apply it';
   return [
-    (reason === 'Interrupted' || error?.includes('tofu configuration')) && step("Read tofu's log", 'logs'),
+    (reason === 'Interrupted' ||
+      workspace.status?.atProvider?.failedAttempts ||
+      error?.includes('tofu configuration')) &&
+      step("Read tofu's log", 'logs'),
     workspace.status?.atProvider?.plan && step('Read the plan', 'plan'),
-    askedFor(workspace, APPROVE) && step(approval, 'approve'),
+    planId && step(approval, 'approve'),
     reason === 'StateMissing' && step('See which states are kept', 'state history'),
-    lock && step('If that run is over, release its lock', 'unlock', lock),
+    lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),
     token && step('Once you have dealt with that', 'acknowledge', token),
-    upstream && { purpose: 'See why the other is not done', command: subject.commandOn(nameOf(upstream), 'status') },
+    other &&
+      reason === 'WaitingForDependency' && {
+        purpose: 'See why the other is not done',
+        command: subject.commandOn(nameOf(other), 'status'),
+      },
     error && step('Correct what the error names, then try at once', 'reconcile', '--wait'),
   ].filter((each) => typeof each === 'object');
 }

@@ -1,9 +1,11 @@
 import { APPROVE } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
+import { listSome } from '../text.ts';
 import { adviceLines, advise } from './advice.ts';
-import { pendingPlan, planLines, warnIfOutdated } from './plan.ts';
+import { holdOf } from './hold.ts';
+import { failedCheckLines, pendingPlan, planLines, warnIfOutdated } from './plan.ts';
 import { conclude, send, type WaitOptions } from './request.ts';
-import { askedFor, reasonOf, upToDateMessage } from './standing.ts';
+import { reasonOf } from './standing.ts';
 import type { Target } from './target.ts';
 import { styled } from './terminal.ts';
 
@@ -24,10 +26,10 @@ export async function approve(target: Target, options: ConsentOptions & { plan?:
   const { id } = plan;
   if (options.plan !== undefined && options.plan !== id)
     throw new Error(`the plan that waits is ${id}, not "${options.plan}"; read it with: ${target.command('plan')}`);
-  terminal.print([...planLines(plan), '']);
+  terminal.print([...planLines(plan), ...failedCheckLines(target.workspace), '']);
   // The plan alone does not tell which of its changes undo someone's work.
-  const [reverts] = upToDateMessage(target.workspace).match(/^.*outside.*?(?=\. To apply it)/) ?? [];
-  if (reverts) terminal.note(styled('yellow', `Note: ${reverts}.`));
+  const { reverts } = holdOf(target.workspace);
+  if (reverts) terminal.note(styled('yellow', `Note: this would also revert outside changes to ${listSome(reverts)}.`));
   warnIfOutdated(target);
   if (!options.yes) {
     const unattended = target.command('approve', '--plan', id, '--yes');
@@ -42,7 +44,7 @@ export async function approve(target: Target, options: ConsentOptions & { plan?:
 
 function isApprovable(workspace: Workspace): boolean {
   const reason = reasonOf(workspace) ?? '';
-  return askedFor(workspace, APPROVE) !== undefined || ['NotConverging', 'WaitingForDependency'].includes(reason);
+  return holdOf(workspace).planId !== undefined || ['NotConverging', 'WaitingForDependency'].includes(reason);
 }
 
 function reportOn(target: Target, id: string): void {

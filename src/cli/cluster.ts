@@ -1,9 +1,11 @@
+import { quote } from 'shlex';
 import type { Scope } from '../api/common.ts';
 import { FAMILIES, groupOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import { findCause, hasCode, messageOf } from '../errors.ts';
 import { ApiError, KubeClient } from '../kube/client.ts';
 import { type ClusterChoice, chooseKubeConfig } from '../kube/config.ts';
+import type { ObjectName } from '../objects.ts';
 import { Store } from '../state/store.ts';
 import type { Terminal } from './terminal.ts';
 
@@ -17,6 +19,8 @@ export interface GlobalOptions extends ClusterChoice {
   scope?: 'namespaced' | 'cluster' | undefined;
   stateNamespace: string;
 }
+
+export class NotFound extends Error {}
 
 /** The API server that the flags lead to, and the Workspaces of both scopes on it. */
 export class Cluster {
@@ -51,7 +55,26 @@ export class Cluster {
     if (searched.length === 0) throw [...refusals.values()][0];
     const places = searched.map((scope) => (scope === 'Cluster' ? 'at cluster scope' : `in namespace ${namespace}`));
     const unseen = [...refusals.values()].map((refusal) => `\nNot searched: ${messageOf(refusal)}`).join('');
-    throw new Error(`no Workspace "${name}" ${places.join(' or ')}; "kubectl tofu list -A" shows them all${unseen}`);
+    throw new NotFound(`no Workspace "${name}" ${places.join(' or ')}; "kubectl tofu list -A" shows them all${unseen}`);
+  }
+
+  /** The names that an argument may mean, in the order in which they are looked for. */
+  namesFor(argument: string): ObjectName[] {
+    const { name, namespace, scopes } = this.#parseName(argument);
+    return scopes.map((scope) => (scope === 'Namespaced' ? { namespace, name } : { name }));
+  }
+
+  /** A command line that reaches this very Workspace when it is pasted. */
+  command({ name, namespace }: ObjectName, verb: string, ...args: string[]): string {
+    const { context, kubeconfig, scope, stateNamespace } = this.options;
+    const flags = Object.entries({
+      '-n': namespace,
+      '--scope': namespace ? scope : 'cluster',
+      '--context': context,
+      '--kubeconfig': kubeconfig,
+      '--state-namespace': stateNamespace === DEFAULT_STATE_NAMESPACE ? undefined : stateNamespace,
+    }).flatMap(([flag, value]) => (value ? [flag, value] : []));
+    return `kubectl tofu ${verb} ${[name, ...args, ...flags].map(quote).join(' ')}`;
   }
 
   async list(allNamespaces: boolean, labelSelector: string | undefined): Promise<Workspace[]> {
@@ -74,10 +97,11 @@ export class Cluster {
     return SCOPES.filter((scope) => scope.toLowerCase() === (this.options.scope ?? scope.toLowerCase()));
   }
 
-  /** Takes what `kubectl get -o name` prints, and the NAMESPACE/NAME of the provider's messages. */
+  /** Takes what `kubectl get -o name` prints, and the NAMESPACE/NAME and /NAME of the provider's messages. */
   #parseName(argument: string): { name: string; namespace: string; scopes: Scope[] } {
-    const [, prefix, name = ''] = argument.match(/^(?:([^/]+)\/)?(.*)$/s) ?? [];
+    const [, prefix, name = ''] = argument.match(/^(?:([^/]*)\/)?(.*)$/s) ?? [];
     const { namespace } = this;
+    if (prefix === '') return { name, namespace, scopes: ['Cluster'] };
     if (!prefix || /^workspaces?$/i.test(prefix)) return { name, namespace, scopes: this.#scopes };
     const scope = SCOPES.find((each) => prefix.replace(/^workspaces?\./i, '') === groupOf(FAMILIES[each].workspace));
     return scope ? { name, namespace, scopes: [scope] } : { name, namespace: prefix, scopes: ['Namespaced'] };

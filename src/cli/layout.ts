@@ -1,11 +1,12 @@
+import { type Counts, formatCounts } from '../api/counts.ts';
 import { oneLine } from './printable.ts';
 import { type Line, type Span, type Style, styled } from './terminal.ts';
 
 const AGE_UNITS = Object.entries({ d: 86_400, h: 3600, m: 60 });
 const STYLES: [RegExp, Style][] = [
   [/^(True|NoChanges|Succeeded|current|create|import)$/, 'green'],
-  [/^(False|ApplyFailed|ReconcileError|Failed|Interrupted|State\w+|delete|replace|errored)$/, 'red'],
-  [/^(Applying|Running)$/, 'cyan'],
+  [/^(False|ApplyFailed|RetriesExhausted|ReconcileError|Failed|Interrupted|State\w+|delete|replace|errored)$/, 'red'],
+  [/^(Applying|Planning|Running)$/, 'cyan'],
 ];
 
 /** Columns as kubectl lays them out. */
@@ -38,8 +39,8 @@ export function age(time: string | undefined, now = Date.now()): string {
   return `${Math.floor(seconds / size)}${unit}`;
 }
 
-export function counts({ add, change, destroy }: { add?: number; change?: number; destroy?: number }): string {
-  return add === undefined ? '-' : `+${add} ~${change ?? 0} -${destroy ?? 0}`;
+export function counts(run: Partial<Counts>): string {
+  return run.add === undefined ? '-' : formatCounts(run);
 }
 
 export function linesOf(text: string): string[] {

@@ -2,6 +2,7 @@ import { locate } from '../api/model.ts';
 import { controllerOf } from '../crossplane/ownership.ts';
 import { canonicalJson, type Json, parseExact, stringifyExact } from '../json.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
+import { readOutputs as recordedOutputs } from '../state/outputs.ts';
 import { listSome } from '../text.ts';
 import { unlessForbidden } from './cluster.ts';
 import type { Format } from './list.ts';
@@ -68,10 +69,9 @@ async function connectionDetails({ workspace, cluster }: Target): Promise<Map<st
 async function recordedSensitiveOutputs({ workspace, cluster }: Target): Promise<Map<string, Json> | undefined> {
   const record = cluster.store.recordOf(workspace.metadata);
   await record.reload();
-  const { uid, sensitiveOutputs } = record.value;
-  if (uid !== workspace.metadata.uid) return undefined;
-  const text = sensitiveOutputs ? (await record.blobs.get(sensitiveOutputs)).toString() : '{}';
-  return new Map(Object.entries(parseExact(text) as Record<string, Json>));
+  return record.value.uid === workspace.metadata.uid
+    ? new Map(Object.entries((await recordedOutputs(record)).hidden))
+    : undefined;
 }
 
 /** The API server rounds a number in the status that is no 64-bit integer. The connection Secret has all its digits. */

@@ -1,3 +1,4 @@
+import type { Workspace } from '../api/model.ts';
 import type { PlanStatus } from '../api/steering-schema.ts';
 import { messageOf } from '../errors.ts';
 import { adviceLines, advise } from './advice.ts';
@@ -30,8 +31,10 @@ export async function plan(target: Target, { run, output }: Format & { run?: num
     terminal.note(...adviceLines(advise(target)));
     throw new Error(`Workspace ${target.key} has no plan to show`);
   }
-  if (output) terminal.printJson(pending ?? null);
+  if (output)
+    terminal.printJson(pending ? { ...pending, failedChecks: workspace.status?.atProvider?.failedChecks } : null);
   else terminal.print(pending ? planLines(pending) : ['No changes, as of the last check.']);
+  if (!output) terminal.print(failedCheckLines(workspace));
   warnIfOutdated(target);
   if (!output && pending && !isApplying(workspace)) {
     const advice = advise(target);
@@ -64,6 +67,13 @@ export async function pendingPlan({ workspace, history, terminal }: Target): Pro
     terminal.note(`Only the resources of this plan are shown: ${messageOf(error)}`);
   }
   return { ...status, text: undefined };
+}
+
+export function failedCheckLines({ status }: Workspace): Line[] {
+  return (status?.atProvider?.failedChecks ?? []).flatMap(({ address, message }) => [
+    styled('yellow', `${address} fails:`),
+    ...linesOf(message).map((line) => `  ${line}`),
+  ]);
 }
 
 export function warnIfOutdated(target: Target): void {

@@ -4,11 +4,13 @@ import { Cluster, type GlobalOptions } from './cluster.ts';
 import { linesOf } from './layout.ts';
 import { list } from './list.ts';
 import { logs } from './logs.ts';
+import { move } from './move.ts';
 import { addGlobalOptions, output, run, waiting, yes } from './options.ts';
 import { outputs } from './outputs.ts';
 import { plan } from './plan.ts';
 import { history } from './runs.ts';
 import { pull, stateHistory } from './state-read.ts';
+import { StateTarget } from './state-target.ts';
 import { push, restore } from './state-write.ts';
 import { status } from './status.ts';
 import { cancel, forget, pause, reconcile, replace, resume } from './steer.ts';
@@ -148,6 +150,13 @@ function addSteering(parent: Command, connect: Connect): void {
     options: [yes(), ...waiting(true)],
     examples: ['forget db aws_db_instance.old module.legacy'],
   }).action(on(connect, forget));
+  define(parent, {
+    usage: 'move <old> <new>',
+    summary: 'hand the state of a Workspace or an orphan to another that has none',
+    more: 'Write NAMESPACE/NAME for another namespace, and /NAME for cluster scope.',
+    options: [yes(), ...waiting(true)],
+    examples: ['move orders orders-db -n shop', 'move /network shop/network'],
+  }).action((from, to, options) => move(connect(), from, to, options));
 }
 
 function addRecovery(parent: Command, connect: Connect): void {
@@ -169,31 +178,34 @@ function addRecovery(parent: Command, connect: Connect): void {
 
 function addState(parent: Command, connect: Connect): void {
   const examples = ['state pull db > db.tfstate', 'state history db'];
-  parent.addHelpText('after', `\nThese need access to the Secrets of the state namespace.\n${examplesText(examples)}`);
+  parent.addHelpText(
+    'after',
+    `\nThese need access to the Secrets of the state namespace. They also reach the state of an orphaned Workspace.\n${examplesText(examples)}`,
+  );
   define(parent, {
     usage: 'pull <name> [version]',
     summary: 'print the state, secrets included',
     examples: ['state pull db > db.tfstate', 'state pull db 5d41402abc4b'],
-  }).action(on(connect, pull));
+  }).action(onState(connect, pull));
   define(parent, {
     usage: 'push <name> <file>',
     summary: 'make a file, or - for standard input, the state of a paused Workspace',
     more: 'To import a project, create its Workspace with the annotation crossplane.io/paused: "true", push, and resume.',
     options: [new Option('--force', 'accept another lineage, or a serial that is not higher')],
     examples: ['state push db terraform.tfstate', 'state push db - < db.tfstate'],
-  }).action(on(connect, push));
+  }).action(onState(connect, push));
   define(parent, {
     usage: 'history <name>',
     summary: 'list the versions that are kept',
     options: [output()],
     examples: ['state history db'],
-  }).action(on(connect, stateHistory));
+  }).action(onState(connect, stateHistory));
   define(parent, {
     usage: 'restore <name> <version>',
     summary: 'make an earlier version the state of a paused Workspace',
     options: [new Option('--force', 'accept another lineage, or an encrypted version')],
     examples: ['pause db --wait', 'state restore db 5d41402abc4b', 'resume db --wait'],
-  }).action(on(connect, restore));
+  }).action(onState(connect, restore));
 }
 
 function define(parent: Command, { usage, summary, more, options = [], examples }: Definition): Command {
@@ -209,6 +221,14 @@ function on<Rest extends unknown[]>(connect: Connect, act: (target: Target, ...r
     const cluster = connect();
     await act(new Target(cluster, await cluster.find(name)), ...rest);
   };
+}
+
+/** The same for one that also reaches the state of an orphan. */
+function onState<Rest extends unknown[]>(
+  connect: Connect,
+  act: (target: StateTarget, ...rest: Rest) => void | Promise<void>,
+) {
+  return async (name: string, ...rest: Rest): Promise<void> => act(await StateTarget.find(connect(), name), ...rest);
 }
 
 function examplesText(examples: string[]): string {

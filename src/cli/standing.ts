@@ -34,9 +34,3 @@ export function isBehind(workspace: Workspace): boolean {
 export function upToDateMessage(workspace: Workspace): string {
   return conditionOf(workspace, 'UpToDate')?.message ?? '';
 }
-
-/** The value that the provider asks for in this annotation. The last mention counts: addresses come before it. */
-export function askedFor(workspace: Workspace, annotation: string): string | undefined {
-  const mentions = upToDateMessage(workspace).split(`annotate the Workspace with ${annotation}=`).slice(1);
-  return mentions.at(-1)?.match(/^\S*[^\s.]/)?.[0];
-}

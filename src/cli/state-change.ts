@@ -1,7 +1,7 @@
 import { isJsonObject } from '../json.ts';
-import type { StateVersion, WorkspaceRecord } from '../state/record.ts';
+import type { WorkspaceRecord } from '../state/record.ts';
 import { asStateFile, type StateFile } from '../state/state-file.ts';
-import { addVersion, versionOf } from '../state/versions.ts';
+import { versionOf } from '../state/versions.ts';
 import { asPlainUtf8 } from '../text.ts';
 import { exists, parseState } from '../tofu/state.ts';
 
@@ -37,7 +37,7 @@ export function parseIncoming(content: Buffer): Incoming | undefined {
 }
 
 /** The file as it is to be stored. Throws if it does not follow from what the record has. */
-export function admit(record: Readonly<WorkspaceRecord>, file: Incoming, change: Change): Incoming {
+export function admit(record: WorkspaceRecord, file: Incoming, change: Change): Incoming {
   const refuse = (problem: string): void => {
     if (!change.force) throw new Error(`${problem}. If you are sure, add --force`);
   };
@@ -71,22 +71,4 @@ function withSerial(file: Incoming, serial: number): Incoming {
     if (edited?.serial === serial) return { ...file, ...edited };
   }
   throw new Error(`cannot raise its serial; set it to ${serial} in the file`);
-}
-
-/** Makes the version current and the Workspace's own. Returns what it replaced, which is always kept. */
-export function install(
-  record: WorkspaceRecord,
-  version: Omit<StateVersion, 'kind'>,
-  hasContent: boolean,
-): StateVersion | undefined {
-  const replaced = versionOf(record, 'current', version.tofuWorkspace);
-  addVersion(record, { ...version, kind: 'current' });
-  // History has a size limit, and side versions have none.
-  if (replaced && !record.states.includes(replaced))
-    record.states.splice(1, 0, Object.assign(replaced, { kind: 'side' }));
-  const { lineage, savedAt: since } = version;
-  const known = record.binding?.lineage === lineage ? record.binding : { lineage, since, inherited: false };
-  record.binding = { ...known, applied: hasContent, reachable: false };
-  record.pristine = false;
-  return replaced;
 }

@@ -1,30 +1,31 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
-import { externalName, MANAGED_FINALIZER } from '../crossplane/annotations.ts';
+import { familyOf } from '../api/kinds.ts';
+import { MANAGED_FINALIZER } from '../crossplane/annotations.ts';
 import { explain } from '../errors.ts';
 import type { StateVersion, WorkspaceRecord } from '../state/record.ts';
 import { uploadState } from '../state/state-file.ts';
-import type { StoredRecord } from '../state/store.ts';
+import { installState, type NewVersion } from '../state/transitions/states.ts';
 import { versionOf } from '../state/versions.ts';
 import { pollUntil } from './polling.ts';
 import { isApplying, isAtRest, isPaused } from './standing.ts';
-import { admit, type Change, type Incoming, install, parseIncoming } from './state-change.ts';
-import { findVersion, inBackend, loadRecord } from './state-read.ts';
-import type { Target } from './target.ts';
+import { admit, type Change, type Incoming, parseIncoming } from './state-change.ts';
+import type { StateTarget } from './state-target.ts';
 
 /** So that `pause && state push` works. */
 const PAUSE_PATIENCE_MS = 10_000;
 const MADE_ANEW =
   'Whatever this state lacks will be made anew, even if it exists. To see that plan first, set requireApproval: Always.';
 
-export async function push(target: Target, path: string, { force = false }: { force?: boolean }): Promise<void> {
+export async function push(target: StateTarget, path: string, { force = false }: { force?: boolean }): Promise<void> {
+  const { record, live } = target;
   const source = path === '-' ? 'standard input' : path;
   const content = await explain(`cannot read ${source}`, () => (path === '-' ? buffer(process.stdin) : readFile(path)));
   const file = parseIncoming(content);
   if (!file) throw new Error(`${source} is not a whole state of format 4; make one with "tofu state pull"`);
-  const record = await writableRecord(target);
+  await requireWritable(target);
   const { stateNamespace } = target.cluster.options;
-  if (!record.exists && target.workspace.metadata.finalizers?.includes(MANAGED_FINALIZER) && !force) {
+  if (!record.exists && live?.workspace.metadata.finalizers?.includes(MANAGED_FINALIZER) && !force) {
     const remedy = 'Give the right --state-namespace, or add --force if the record is lost or another provider ran it';
     throw new Error(`Workspace ${target.key} has run before, but has no record in ${stateNamespace}. ${remedy}`);
   }
@@ -32,44 +33,47 @@ export async function push(target: Target, path: string, { force = false }: { fo
     target.terminal.note(
       `The provider finds this state only if it keeps state in ${stateNamespace} (--state-namespace).`,
     );
-  await explain(`cannot push ${source}`, () => store(target, record, file, { isRestore: false, force }));
+  await explain(`cannot push ${source}`, () => store(target, file, { isRestore: false, force }));
 }
 
-export async function restore(target: Target, id: string, { force = false }: { force?: boolean }): Promise<void> {
-  const record = await writableRecord(target);
-  const { blob } = findVersion(target, record, id);
+export async function restore(target: StateTarget, id: string, { force = false }: { force?: boolean }): Promise<void> {
+  await requireWritable(target);
+  const { blob } = target.version(id);
   await explain(`cannot restore version ${id}`, async () => {
-    const file = parseIncoming(await record.blobs.get(blob));
+    const file = parseIncoming(await target.record.blobs.get(blob));
     if (!file) throw new Error('it is not a state of format 4');
-    await store(target, record, file, { isRestore: true, force });
+    await store(target, file, { isRestore: true, force });
   });
 }
 
-async function writableRecord(target: Target): Promise<StoredRecord> {
-  const record = await loadRecord(target);
-  if (record.value.binding?.reachable) throw new Error(inBackend(target));
+async function requireWritable(target: StateTarget): Promise<void> {
+  if (target.elsewhere) throw new Error(target.elsewhere);
   await requireRest(target);
-  await record.reload();
-  requireIdle(target, record.value);
-  return record;
+  await target.record.reload();
+  requireIdle(target);
 }
 
-async function requireRest(target: Target): Promise<void> {
-  const { key } = target;
+async function requireRest({ live, key, name, cluster }: StateTarget): Promise<void> {
+  if (!live) {
+    if (await cluster.client.get(familyOf(name).workspace, name))
+      throw new Error(`Workspace ${key} exists again; try again`);
+    return;
+  }
   const isAtRestNow = async (): Promise<boolean> => {
-    if (!(await target.refresh())) throw new Error(`Workspace ${key} has been deleted`);
-    if (!isPaused(target.workspace))
-      throw new Error(`Workspace ${key} must be paused while its state is written: ${target.command('pause')}`);
-    return isAtRest(target.workspace) || isApplying(target.workspace);
+    if (!(await live.refresh())) throw new Error(`Workspace ${key} has been deleted`);
+    if (!isPaused(live.workspace))
+      throw new Error(`Workspace ${key} must be paused while its state is written: ${live.command('pause')}`);
+    return isAtRest(live.workspace) || isApplying(live.workspace);
   };
   await pollUntil(isAtRestNow, PAUSE_PATIENCE_MS);
-  if (isAtRest(target.workspace)) return;
-  const why = isApplying(target.workspace) ? 'an apply is still running' : 'it is busy or not running';
-  throw new Error(`the provider has not confirmed the pause: ${why}. Wait with: ${target.command('pause', '--wait')}`);
+  if (isAtRest(live.workspace)) return;
+  const why = isApplying(live.workspace) ? 'an apply is still running' : 'it is busy or not running';
+  throw new Error(`the provider has not confirmed the pause: ${why}. Wait with: ${live.command('pause', '--wait')}`);
 }
 
-function requireIdle(target: Target, { run, binding }: Readonly<WorkspaceRecord>): void {
-  if (binding?.reachable) throw new Error(inBackend(target));
+function requireIdle({ elsewhere, record }: StateTarget): void {
+  if (elsewhere) throw new Error(elsewhere);
+  const { run } = record.value;
   // One that has ended may be waiting for exactly this: a state that can be read.
   if (!run || run.ended) return;
   const remedy =
@@ -77,30 +81,25 @@ function requireIdle(target: Target, { run, binding }: Readonly<WorkspaceRecord>
   throw new Error(`the ${run.operation} that began at ${run.startedAt} may still be running. ${remedy}`);
 }
 
-async function store(
-  target: Target,
-  record: StoredRecord,
-  incoming: Incoming,
-  intent: Omit<Change, 'tofuWorkspace'>,
-): Promise<void> {
-  const tofuWorkspace = externalName(target.workspace);
+async function store(target: StateTarget, incoming: Incoming, intent: Omit<Change, 'tofuWorkspace'>): Promise<void> {
+  const { record, tofuWorkspace } = target;
   const current = versionOf(record.value, 'current', tofuWorkspace);
   if (current?.blob.sha256 === incoming.sha256) return target.terminal.print(['That is the current state already.']);
   const file = admit(record.value, incoming, { ...intent, tofuWorkspace });
   const checked = JSON.stringify(record.value.states);
   const version = await uploadState(record, tofuWorkspace, file);
-  const isStored = ({ states }: Readonly<WorkspaceRecord>): boolean =>
-    states.some(({ blob }) => blob.id === version.blob.id);
+  const isStored = ({ states }: WorkspaceRecord): boolean => states.some(({ blob }) => blob.id === version.blob.id);
+  const isStillToDo = (value: WorkspaceRecord): boolean => {
+    // We may be seeing our own write, whose answer was lost.
+    if (isStored(value)) return false;
+    requireIdle(target);
+    if (JSON.stringify(value.states) !== checked) throw new Error('the state has changed meanwhile; try again');
+    return true;
+  };
   try {
     // A large upload takes long enough for someone to resume.
     await requireRest(target);
-    await record.update((value) => {
-      // We may be seeing our own write, whose answer was lost.
-      if (isStored(value)) return;
-      requireIdle(target, value);
-      if (JSON.stringify(value.states) !== checked) throw new Error('the state has changed meanwhile; try again');
-      install(value, version, file.hasContent);
-    });
+    await record.updateIf(isStillToDo, installState(version, file.hasContent));
   } catch (error) {
     // Unless the record can be read, the write may have gone through. Then the collector decides.
     await record.reload().then(
@@ -114,16 +113,16 @@ async function store(
 }
 
 function report(
-  target: Target,
-  { blob, serial }: Omit<StateVersion, 'kind'>,
+  { terminal, key, live }: StateTarget,
+  { blob, serial }: NewVersion,
   replaced: StateVersion | undefined,
 ): void {
   const tooLarge =
     replaced?.kind === 'side' ? ' It is too large for the history, so it goes once you acknowledge it.' : '';
-  target.terminal.print([
-    `The state of ${target.key} is now version ${blob.id}, serial ${serial}.`,
+  terminal.print([
+    `The state of ${key} is now version ${blob.id}, serial ${serial}.`,
     ...(replaced ? [`The one before is kept as version ${replaced.blob.id}.${tooLarge}`] : []),
-    ...(replaced && target.workspace.spec.forProvider.requireApproval !== 'Always' ? [MADE_ANEW] : []),
-    `Go on with: ${target.command('resume', '--wait')}`,
+    ...(replaced && live?.workspace.spec.forProvider.requireApproval !== 'Always' ? [MADE_ANEW] : []),
+    ...(live ? [`Go on with: ${live.command('resume', '--wait')}`] : []),
   ]);
 }

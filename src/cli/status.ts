@@ -18,7 +18,7 @@ export function status(target: Target, { output }: Format): void {
 
 function factsOf(workspace: Workspace): Span[][] {
   const { name, namespace, deletionTimestamp } = workspace.metadata;
-  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded } =
+  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded, failedChecks, movedFrom } =
     workspace.status?.atProvider ?? {};
   const condition = (type: string): Span => {
     const found = conditionOf(workspace, type);
@@ -39,6 +39,8 @@ function factsOf(workspace: Workspace): Span[][] {
     Progress: progress && `${progressBar(progress.done, progress.total)} ${progress.current ?? ''}`,
     'Last apply':
       lastApply && `${lastApply.result}, ${counts(lastApply)}, ${age(lastApply.finishedAt ?? lastApply.startedAt)} ago`,
+    'Moved from': movedFrom,
+    'Failed checks': failedChecks && listSome(failedChecks.map(({ address }) => address)),
     Unrecorded: unrecorded && listSome(unrecorded.map(({ address }) => address)),
   };
   return Object.entries(facts).flatMap(([label, value]) => (value ? [[`${label}:`, value]] : []));

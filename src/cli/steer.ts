@@ -2,8 +2,9 @@ import { CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../api/annotatio
 import { PAUSED } from '../crossplane/annotations.ts';
 import { listSome } from '../text.ts';
 import type { ConsentOptions } from './approve.ts';
+import { holdOf } from './hold.ts';
 import { conclude, newToken, send, type WaitOptions, waitFor } from './request.ts';
-import { hasFailed, isApplying, isAtRest, isPaused, reasonOf, upToDateMessage } from './standing.ts';
+import { hasFailed, isApplying, isAtRest, isPaused, reasonOf } from './standing.ts';
 import type { Target } from './target.ts';
 
 export async function reconcile(target: Target, options: WaitOptions): Promise<void> {
@@ -76,8 +77,7 @@ async function actOn(
   if (terminal.canAsk && !options.yes) await terminal.confirm(question);
   const confirmation = `Asked to ${verb} ${listSome(addresses)} in ${key}.`;
   const answer = await send(target, { annotations: { [annotation]: value }, confirmation }, options);
-  const notices = upToDateMessage(target.workspace);
-  const [, refusal] = notices.match(new RegExp(`${annotation} was ignored: (.*?)\\. Ask again`, 's')) ?? [];
-  if (answer === 'handled' && refusal) throw new Error(`cannot ${verb}: ${refusal}`);
-  conclude(target, answer, hasFailed(target.workspace) || notices.includes(`${annotation} waits`));
+  const request = holdOf(target.workspace).requests?.find((each) => each.annotation === annotation);
+  if (answer === 'handled' && request?.state === 'Refused') throw new Error(`cannot ${verb}: ${request.message}`);
+  conclude(target, answer, hasFailed(target.workspace) || request !== undefined);
 }

@@ -1,10 +1,9 @@
-import { quote } from 'shlex';
 import { familyOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import { explain } from '../errors.ts';
 import { keyOf, type ObjectName } from '../objects.ts';
 import type { History } from '../state/history.ts';
-import { type Cluster, DEFAULT_STATE_NAMESPACE } from './cluster.ts';
+import type { Cluster } from './cluster.ts';
 import type { Terminal } from './terminal.ts';
 
 /** The Workspace that a command is about, as last read. */
@@ -50,15 +49,7 @@ export class Target {
     return this.commandOn(this.#workspace.metadata, verb, ...args);
   }
 
-  commandOn({ name, namespace }: ObjectName, verb: string, ...args: string[]): string {
-    const { context, kubeconfig, scope, stateNamespace } = this.cluster.options;
-    const flags = Object.entries({
-      '-n': namespace,
-      '--scope': namespace ? scope : 'cluster',
-      '--context': context,
-      '--kubeconfig': kubeconfig,
-      '--state-namespace': stateNamespace === DEFAULT_STATE_NAMESPACE ? undefined : stateNamespace,
-    }).flatMap(([flag, value]) => (value ? [flag, value] : []));
-    return `kubectl tofu ${verb} ${[name, ...args, ...flags].map(quote).join(' ')}`;
+  commandOn(other: ObjectName, verb: string, ...args: string[]): string {
+    return this.cluster.command(other, verb, ...args);
   }
 }

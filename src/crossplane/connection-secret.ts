@@ -12,12 +12,12 @@ export type ConnectionDetails = ReadonlyMap<string, Buffer>;
 
 /**
  * Makes the connection Secret hold exactly `details`. Without them, only makes sure that it exists and is ours
- * to write.
+ * to write. It is taken over from the object with the UID `formerOwner`.
  */
 export async function publishConnectionSecret(
   client: KubeClient,
   workspace: Workspace,
-  details?: ConnectionDetails,
+  { details, formerOwner }: { details?: ConnectionDetails; formerOwner: string | undefined },
 ): Promise<void> {
   const reference = workspace.spec.writeConnectionSecretToRef;
   if (!reference) return;
@@ -32,14 +32,16 @@ export async function publishConnectionSecret(
         await client.create<Secret>(SECRETS, { metadata, type: CONNECTION_SECRET_TYPE, data: wanted });
         return;
       }
-      refuseForeign(secret, workspace);
-      const isOurs = controllerOf(secret) !== undefined;
-      if (!isOurs && secret.type !== CONNECTION_SECRET_TYPE) {
+      const controller = controllerOf(secret)?.uid;
+      if (controller !== formerOwner) refuseForeign(secret, workspace);
+      const isOurs = controller === owner.uid;
+      if (!controller && secret.type !== CONNECTION_SECRET_TYPE) {
         throw new Error(`refusing to modify uncontrolled secret of type "${secret.type}"`);
       }
       const data = wanted ?? secret.data ?? {};
       if (isOurs && isDeepStrictEqual(data, secret.data ?? {})) return;
-      const others = secret.metadata.ownerReferences?.filter(({ uid }) => uid !== owner.uid) ?? [];
+      const others =
+        secret.metadata.ownerReferences?.filter(({ uid }) => uid !== owner.uid && uid !== formerOwner) ?? [];
       const metadata = { ...secret.metadata, ownerReferences: [owner, ...others] };
       await client.replace<Secret>(SECRETS, { ...secret, metadata, data });
     }),

@@ -57,9 +57,14 @@ export class KubeClient {
   }
 
   /** Undefined only when the API server says that there is no such object. */
-  async get<T>(resource: Resource, name: ObjectName): Promise<T | undefined> {
+  async get<T>(
+    resource: Resource,
+    name: ObjectName,
+    part: Pick<Selection, 'metadataOnly'> = {},
+  ): Promise<T | undefined> {
     try {
-      return await this.#call<T>('GET', objectPath(resource, name));
+      const headers = { accept: accepted(part, 'PartialObjectMetadata') };
+      return await this.#call<T>('GET', objectPath(resource, name), undefined, headers);
     } catch (error) {
       if (hasCode(error, 404)) return undefined;
       throw error;
@@ -181,6 +186,17 @@ export function isOutage(error: unknown): boolean {
     refusal.code >= 500 ||
     (refusal.code === 403 && /cannot \w+ resource/.test(refusal.message))
   );
+}
+
+/** For a `catch` where the caller can do without the result, unless trying again may give it. */
+export function unlessOutage(error: unknown): undefined {
+  if (isOutage(error)) throw error;
+  return undefined;
+}
+
+/** A quota, an admission rule or a namespace that is being deleted forbids the request, although our role allows it. */
+export function isDenied(error: unknown): boolean {
+  return findCause(error, ApiError)?.code === 403 && !isOutage(error);
 }
 
 /** Repeats a read-then-write for as long as another writer comes between the two. */

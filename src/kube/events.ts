@@ -5,7 +5,7 @@ import { fingerprint } from '../digest.ts';
 import { hasCode, messageOf } from '../errors.ts';
 import { type KubeObject, kubeTime } from '../objects.ts';
 import { truncate } from '../text.ts';
-import type { KubeClient } from './client.ts';
+import { isDenied, type KubeClient } from './client.ts';
 import { EVENTS } from './resources.ts';
 
 export interface Event {
@@ -31,9 +31,12 @@ const MAX_REMEMBERED = 4096;
 export class EventRecorder {
   readonly #client: KubeClient;
   readonly #log: Logger;
-  readonly #recent = new LRUCache<string, { name: string; count: number }>({ max: MAX_REMEMBERED });
+  readonly #recent = new LRUCache<string, { namespace: string; name: string; count: number }>({ max: MAX_REMEMBERED });
+  readonly #fallbackNamespace: string;
 
-  constructor(client: KubeClient, log: Logger) {
+  /** A namespace that is being deleted takes no events, so those of its objects go to `fallbackNamespace`. */
+  constructor(client: KubeClient, log: Logger, fallbackNamespace: string) {
+    this.#fallbackNamespace = fallbackNamespace;
     this.#client = client;
     this.#log = log;
   }
@@ -55,7 +58,7 @@ export class EventRecorder {
     if (earlier) {
       try {
         earlier.count++;
-        await this.#client.merge(EVENTS, { namespace, ...earlier }, { count: earlier.count, lastTimestamp: now });
+        await this.#client.merge(EVENTS, earlier, { count: earlier.count, lastTimestamp: now });
         return;
       } catch (error) {
         if (!hasCode(error, 404)) throw error;
@@ -73,7 +76,17 @@ export class EventRecorder {
       firstTimestamp: now,
       lastTimestamp: now,
     };
-    await this.#client.create(EVENTS, object);
-    this.#recent.set(identity, { name, count: 1 });
+    const created = await this.#client.create(EVENTS, object).catch((error: unknown) => {
+      if (!metadata.deletionTimestamp || !isDenied(error)) throw error;
+      // Only an event with these further fields may be in another namespace than its object.
+      const more = {
+        eventTime: now.replace('Z', '.000000Z'),
+        action: event.reason,
+        reportingInstance: source.component,
+      };
+      const elsewhere = { ...object.metadata, namespace: this.#fallbackNamespace };
+      return this.#client.create(EVENTS, { ...object, ...more, metadata: elsewhere });
+    });
+    this.#recent.set(identity, { namespace: created.metadata.namespace ?? namespace, name, count: 1 });
   }
 }

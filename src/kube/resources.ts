@@ -15,6 +15,7 @@ export const MAX_SECRET_BYTES = 1024 * 1024;
 
 export interface Secret extends KubeObject {
   type?: string;
+  immutable?: boolean;
   /** Values in base64. */
   data?: Record<string, string>;
 }

@@ -1,11 +1,17 @@
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 60_000;
+const FIRST_APPLY_BACKOFF_MS = 5000;
 const MAX_JITTER_FRACTION = 0.25;
 const STARTUP_MS_PER_WORKSPACE = 1000;
 
 /** The wait after that many failures in a row. */
 export function backoffMs(failures: number): number {
   return Math.min(FIRST_BACKOFF_MS * 2 ** (failures - 1), MAX_BACKOFF_MS);
+}
+
+/** The wait after that many failed applies in a row. */
+export function applyBackoffMs(failures: number, pollMs: number): number {
+  return Math.min(FIRST_APPLY_BACKOFF_MS * 2 ** (failures - 1), pollMs);
 }
 
 /** `chance` is from 0 to 1. The cap keeps a short interval from being jittered down to nothing. */

@@ -30,8 +30,10 @@ export interface SourceRequest {
 export interface Tree {
   /** The same id means the same files. */
   id: string;
-  /** Never changes. `//subdir` is applied, there is no `.git`, and no link leads out of it. */
+  /** Never changes. `//subdir` is applied, and there is no `.git`. */
   directory: string;
+  /** The links in it that lead outside, as relative paths. They must be neither copied nor followed. */
+  outsideLinks: string[];
   /** A commit or a digest. */
   revision: string;
   /** The address, with credentials masked. */

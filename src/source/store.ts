@@ -6,13 +6,16 @@ import { namesIn, removeAll } from '../files.ts';
 import type { Jobs } from './jobs.ts';
 import type { Job, Origin } from './origin.ts';
 import { SharedWork } from './shared-work.ts';
-import { checkSelfContained, checkSize, digestOf, findSubdirectory, tidy } from './tree-files.ts';
+import { checkSize, digestOf, findSubdirectory, linksLeadingOutside, tidy } from './tree-files.ts';
 
 export interface StoredTree {
   id: string;
   directory: string;
   revision: string;
+  outsideLinks: string[];
 }
+
+type Inspection = Pick<StoredTree, 'directory' | 'outsideLinks'>;
 
 /** Called when the tree is no longer needed. */
 type Release = () => void;
@@ -27,8 +30,8 @@ export class PackageStore {
   readonly #downloads = new SharedWork<string>();
   /** What each origin's last download gave, and the version that its check had named. */
   readonly #revisions = new Map<string, { version: string; revision: string; name: string }>();
-  /** The directories of trees that were found sound, by id. */
-  readonly #inspected = new Map<string, string>();
+  /** By the id of the tree. */
+  readonly #inspected = new Map<string, Inspection>();
   /** Prefixes of the names of packages that must stay. */
   readonly #holds = new Set<{ prefix: string }>();
 
@@ -47,7 +50,7 @@ export class PackageStore {
       const name = packageName(origin, revision);
       hold.prefix = name;
       const id = `${name}.${fingerprint(subdir)}`;
-      return [{ id, revision, directory: await this.#inspect(id, name, subdir) }, release];
+      return [{ id, revision, ...(await this.#inspect(id, name, subdir)) }, release];
     } catch (error) {
       release();
       throw error;
@@ -103,14 +106,14 @@ export class PackageStore {
     return revision;
   }
 
-  async #inspect(id: string, name: string, subdir: string): Promise<string> {
-    let directory = this.#inspected.get(id);
-    if (directory === undefined) {
-      directory = await findSubdirectory(join(this.#packages, name), subdir);
-      await checkSelfContained(directory);
-      this.#inspected.set(id, directory);
+  async #inspect(id: string, name: string, subdir: string): Promise<Inspection> {
+    let inspection = this.#inspected.get(id);
+    if (!inspection) {
+      const directory = await findSubdirectory(join(this.#packages, name), subdir);
+      inspection = { directory, outsideLinks: await linksLeadingOutside(directory) };
+      this.#inspected.set(id, inspection);
     }
-    return directory;
+    return inspection;
   }
 }
 

@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
-import { mkdir, open } from 'node:fs/promises';
-import { isAbsolute, join } from 'node:path';
+import { lstat, mkdir, open, symlink } from 'node:fs/promises';
+import { dirname, isAbsolute, join } from 'node:path';
 import { Decompress } from 'fzstd';
 import { extract, Parser, type ReadEntry } from 'tar';
 import { explain, hasCode } from '../errors.ts';
+import { ifPresent } from '../files.ts';
 import { type Limits, tooLarge, tooManyFiles } from './limits.ts';
 import type { Job } from './origin.ts';
 
@@ -38,15 +39,30 @@ export async function unpackTarball(
     file = join(job.directory, 'decompressed');
     await explain('cannot read the archive', () => save(unzstd(packed), file, job));
   }
-  await inspect(file, job);
+  const outsideLinks = await inspect(file, job);
   const directory = join(job.directory, 'files');
   await mkdir(directory);
-  const filter = (): boolean => !job.signal.aborted;
+  const filter = (path: string): boolean => !job.signal.aborted && !outsideLinks.has(path);
   await explain('cannot unpack the archive', () =>
     extract({ file, cwd: directory, strict: true, preserveOwner: false, filter }),
   );
   job.signal.throwIfAborted();
+  await explain('cannot unpack the archive', () => addLinks(directory, outsideLinks));
   return directory;
+}
+
+/** Last, and only in real directories, so that nothing is written through them. */
+async function addLinks(root: string, links: ReadonlyMap<string, string>): Promise<void> {
+  for (const [path, target] of links) {
+    let parent = root;
+    for (const name of dirname(path).split('/')) {
+      parent = join(parent, name);
+      const present = await ifPresent(lstat(parent));
+      if (!present) await mkdir(parent);
+      else if (!present.isDirectory()) throw new Error(`its entry "${path}" leads outside the module`);
+    }
+    await symlink(target, join(root, path));
+  }
 }
 
 async function save(content: AsyncIterable<Uint8Array>, path: string, { limits, signal }: Job): Promise<void> {
@@ -85,7 +101,9 @@ async function* unzstd(file: string): AsyncGenerator<Uint8Array> {
   yield* output;
 }
 
-async function inspect(file: string, { limits, signal }: Job): Promise<void> {
+/** Returns the targets of the symbolic links that lead outside, by path. */
+async function inspect(file: string, { limits, signal }: Job): Promise<Map<string, string>> {
+  const outsideLinks = new Map<string, string>();
   const total = { files: 0, bytes: 0 };
   let refusal: Error | undefined;
   const parser = new Parser({ strict: true });
@@ -96,6 +114,9 @@ async function inspect(file: string, { limits, signal }: Job): Promise<void> {
     total.files++;
     total.bytes += entry.size;
     refusal ??= objectionTo(entry, total, limits);
+    const { type, path, linkpath = '' } = entry;
+    if (type === 'SymbolicLink' && (isAbsolute(linkpath) || leadsOutside(join(path, '..', linkpath))))
+      outsideLinks.set(path, linkpath);
     entry.resume();
   });
   // The parser works synchronously, so its verdict is in when each call returns.
@@ -105,12 +126,16 @@ async function inspect(file: string, { limits, signal }: Job): Promise<void> {
   }
   parser.end();
   if (refusal) throw refusal;
+  return outsideLinks;
+}
+
+function leadsOutside(path: string): boolean {
+  return isAbsolute(path) || path.split('/').includes('..');
 }
 
 function objectionTo(entry: ReadEntry, total: { files: number; bytes: number }, limits: Limits): Error | undefined {
   const { path, type, linkpath = '' } = entry;
-  const target = type === 'SymbolicLink' ? join(path, '..', linkpath) : linkpath;
-  if (isAbsolute(linkpath) || [path, target].some((way) => isAbsolute(way) || way.split('/').includes('..'))) {
+  if (leadsOutside(path) || (type === 'Link' && leadsOutside(linkpath))) {
     return new Error(`the archive's entry "${path}" leads outside the module`);
   }
   if (!PLAIN_ENTRIES.includes(type)) return new Error(`"${path}" is not a file, a directory or a link`);

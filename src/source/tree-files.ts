@@ -78,14 +78,16 @@ function globPattern(part: string): RegExp | undefined {
   }
 }
 
-/** Refuses what could not be copied elsewhere and mean the same. */
-export async function checkSelfContained(root: string): Promise<void> {
+/** The links that could not be copied elsewhere and mean the same. It refuses devices, pipes and sockets. */
+export async function linksLeadingOutside(root: string): Promise<string[]> {
+  const links: string[] = [];
   for await (const [path, entry] of walk(root)) {
     if (entry.isFile() || entry.isDirectory()) continue;
     const name = relative(root, path);
     if (!entry.isSymbolicLink()) throw new Error(`"${name}" is not a file, a directory or a link`);
-    if (!(await staysWithin(root, path))) throw new Error(`the link "${name}" leads outside the module`);
+    if (!(await staysWithin(root, path))) links.push(name);
   }
+  return links;
 }
 
 /** Follows the link a step at a time. realpath fails on a dangling one, and allows a way out and back in. */

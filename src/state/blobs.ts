@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { promisify } from 'node:util';
 import { gunzip, gzip } from 'node:zlib';
+import { LRUCache } from 'lru-cache';
 import { sha256 } from '../digest.ts';
 import { hasCode } from '../errors.ts';
-import type { KubeClient } from '../kube/client.ts';
+import { isDenied, type KubeClient, unlessOutage } from '../kube/client.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { keyOf, type ObjectName } from '../objects.ts';
+import { type KubeObject, keyOf, type ObjectName } from '../objects.ts';
 import {
   BLOB_LABEL,
   RECORD_LABEL,
@@ -14,10 +15,17 @@ import {
   STORE_SECRET_TYPE,
   WORKSPACE_ANNOTATION,
 } from './labels.ts';
-import type { Blob } from './record.ts';
+import type { Blob, Reserve } from './record.ts';
 
 const PART_BYTES = 900 * 1024;
 const MAX_BLOB_BYTES = 64 * 1024 * 1024;
+
+type Part = Pick<Secret, 'immutable' | 'data'>;
+
+const newId = (): string => randomBytes(6).toString('hex');
+
+/** The UIDs of parts that this process has written, or has read and found right. A part never changes. */
+const soundParts = new LRUCache<string, true>({ max: 50_000 });
 
 /** Content of any size for one Workspace, in Secrets that never change. It counts only once the record names it. */
 export class Blobs {
@@ -31,7 +39,8 @@ export class Blobs {
     this.#workspace = workspace;
   }
 
-  async put(content: Buffer): Promise<Blob> {
+  /** If the API server allows no more Secrets, the content goes into `reserve`. */
+  async put(content: Buffer, reserve?: Reserve): Promise<Blob> {
     const packed = await promisify(gzip)(content);
     if (packed.length > MAX_BLOB_BYTES) {
       throw new Error(
@@ -39,41 +48,66 @@ export class Blobs {
       );
     }
     const parts = Math.ceil(packed.length / PART_BYTES);
-    const blob = { id: randomBytes(6).toString('hex'), parts, bytes: packed.length, sha256: sha256(content) };
-    const labels = { [RECORD_LABEL]: recordId(this.#workspace), [BLOB_LABEL]: blob.id };
-    const annotations = { [WORKSPACE_ANNOTATION]: keyOf(this.#workspace) };
+    const blob = { id: newId(), parts, bytes: packed.length, sha256: sha256(content) };
+    const partAt = (index: number): Part => ({
+      immutable: true,
+      data: { part: packed.toString('base64', index * PART_BYTES, (index + 1) * PART_BYTES) },
+    });
     try {
-      for (const [index, name] of this.#namesOf(blob).entries()) {
-        const data = { part: packed.toString('base64', index * PART_BYTES, (index + 1) * PART_BYTES) };
-        const part = { metadata: { ...name, labels, annotations }, type: STORE_SECRET_TYPE, immutable: true, data };
-        await this.#client.create<Secret>(SECRETS, part).catch((error: unknown) => {
-          // The name is random, so this is our own request, sent twice over a connection that broke.
-          if (!hasCode(error, 409)) throw error;
-        });
-      }
+      await this.#create(blob, partAt);
+      return blob;
     } catch (error) {
-      await this.discard(blob);
-      throw error;
+      if (!reserve || reserve.parts < parts || !isDenied(error)) throw error;
     }
-    return blob;
+    for (const [index, name] of this.#namesOf(reserve).entries()) {
+      if (index < parts) await this.#client.merge(SECRETS, name, partAt(index));
+      else await this.#client.delete(SECRETS, name);
+    }
+    return { ...blob, id: reserve.id };
+  }
+
+  /** Stores the content, unless `known` has it already. */
+  async keep(content: Buffer, known: Blob | undefined): Promise<Blob> {
+    return known?.sha256 === sha256(content) && (await this.isIntact(known)) ? known : this.put(content);
+  }
+
+  /** Makes empty Secrets for content that may come to be about twice this size. Filling them counts against no quota. */
+  async reserve(bytes: number): Promise<Reserve> {
+    const reserve = { id: newId(), parts: Math.floor((2 * bytes) / PART_BYTES) + 1 };
+    await this.#create(reserve, () => ({}));
+    return reserve;
   }
 
   async get(blob: Blob): Promise<Buffer> {
-    const parts: Buffer[] = [];
+    const parts: Secret[] = [];
     for (const name of this.#namesOf(blob)) {
-      const part = (await this.#client.get<Secret>(SECRETS, name))?.data?.part;
-      if (!part) throw new Error(`Secret ${keyOf(name)} is missing; restore it from a backup`);
-      parts.push(Buffer.from(part, 'base64'));
+      const part = await this.#client.get<Secret>(SECRETS, name);
+      if (!part?.data?.part) throw new Error(`Secret ${keyOf(name)} is missing; restore it from a backup`);
+      parts.push(part);
     }
-    const content = await promisify(gunzip)(Buffer.concat(parts)).catch(() => undefined);
-    if (content && sha256(content) === blob.sha256) return content;
-    throw new Error(
-      `the Secrets labelled ${BLOB_LABEL}=${blob.id} do not match their checksum; restore them from a backup`,
-    );
+    const packed = Buffer.concat(parts.map(({ data }) => Buffer.from(data?.part ?? '', 'base64')));
+    const content = await promisify(gunzip)(packed).catch(() => undefined);
+    if (!content || sha256(content) !== blob.sha256) {
+      throw new Error(
+        `the Secrets labelled ${BLOB_LABEL}=${blob.id} do not match their checksum; restore them from a backup`,
+      );
+    }
+    for (const { metadata } of parts) soundParts.set(metadata.uid, true);
+    return content;
+  }
+
+  /** Whether `get` would succeed. It reads the content only if a part is new to this process. */
+  async isIntact(blob: Blob): Promise<boolean> {
+    for (const name of this.#namesOf(blob)) {
+      const part = await this.#client.get<KubeObject>(SECRETS, name, { metadataOnly: true });
+      if (!part) return false;
+      if (!soundParts.get(part.metadata.uid)) return (await this.get(blob).catch(unlessOutage)) !== undefined;
+    }
+    return true;
   }
 
   /** Never fails. What it cannot delete, the collector will. */
-  async discard(blob: Blob): Promise<void> {
+  async discard(blob: Reserve): Promise<void> {
     try {
       for (const name of this.#namesOf(blob)) await this.#client.delete(SECRETS, name);
     } catch {
@@ -81,7 +115,25 @@ export class Blobs {
     }
   }
 
-  #namesOf({ id, parts }: Blob): ObjectName[] {
+  async #create(blob: Reserve, partAt: (index: number) => Part): Promise<void> {
+    const labels = { [RECORD_LABEL]: recordId(this.#workspace), [BLOB_LABEL]: blob.id };
+    const annotations = { [WORKSPACE_ANNOTATION]: keyOf(this.#workspace) };
+    try {
+      for (const [index, name] of this.#namesOf(blob).entries()) {
+        const part = { metadata: { ...name, labels, annotations }, type: STORE_SECRET_TYPE, ...partAt(index) };
+        const created = await this.#client.create<Secret>(SECRETS, part).catch((error: unknown) => {
+          // The name is random, so this is our own request, sent twice over a connection that broke.
+          if (!hasCode(error, 409)) throw error;
+        });
+        if (created?.immutable) soundParts.set(created.metadata.uid, true);
+      }
+    } catch (error) {
+      await this.discard(blob);
+      throw error;
+    }
+  }
+
+  #namesOf({ id, parts }: Reserve): ObjectName[] {
     const prefix = `${recordSecretName(this.#workspace)}-${id}`;
     return Array.from({ length: parts }, (_, index) => ({ namespace: this.#namespace, name: `${prefix}-${index}` }));
   }

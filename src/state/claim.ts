@@ -4,11 +4,12 @@ import { Interruption } from '../interruption.ts';
 import { pause } from '../timers.ts';
 import type { State } from '../tofu/state.ts';
 import type { Message } from '../tofu/stream.ts';
-import { bounded, mergeUnrecorded, note, unrecordedOf } from './journal.ts';
-import { lockSignatures, type ProcessIdentity } from './liveness.ts';
-import { noteLockEvidence } from './locks.ts';
-import type { Run, WorkspaceRecord } from './record.ts';
+import { bounded, type Journal, note } from './journal.ts';
+import { lockSignatures } from './liveness.ts';
+import type { ProcessIdentity, Reserve, Run, WorkspaceRecord } from './record.ts';
 import type { StoredRecord } from './store.ts';
+import { beginRun, endRun, holdRun, refundRun, reportLateRun } from './transitions/runs.ts';
+import type { Transitions } from './transitions/transition.ts';
 
 export interface ClaimOptions {
   record: StoredRecord;
@@ -18,77 +19,78 @@ export interface ClaimOptions {
   hasBackend: boolean;
   /** The state that the run starts from. */
   state: State;
+  reserve: Reserve | undefined;
 }
 
 /** With the time that a line takes to reach us, an event is in the journal within two seconds. */
 const FLUSH_INTERVAL_MS = 500;
 const MAX_GRACE_MS = 60_000;
-const RENEWALS_PER_TTL = 10;
+export const RENEWALS_PER_TTL = 10;
 /** The share of its time after which a claim that could not be renewed is given up. */
 const GIVE_UP_AT = 0.9;
 
 /** The right to apply, with the journal of what the apply does. */
 export class Claim {
+  readonly runId = randomUUID();
   readonly #options: ClaimOptions;
-  readonly #run: Run;
-  readonly #lost = new AbortController();
+  readonly #startedAt = new Date().toISOString();
+  readonly #graceMs: number;
+  readonly #journal: Journal = {};
+  readonly #interrupt = new AbortController();
+  readonly #kill = new AbortController();
+  /** The record before the run spent anything. */
+  #claimedIn: WorkspaceRecord;
+  #firstEventAt: string | undefined;
   #deadline: NodeJS.Timeout | undefined;
   #renewedAt = 0;
   #hasNews = false;
   #nap = new AbortController();
 
   constructor(options: ClaimOptions) {
-    const { process: identity, operation, ttlMs } = options;
     this.#options = options;
-    this.#run = {
-      id: randomUUID(),
-      operation,
-      process: identity,
-      who: lockSignatures(process.env),
-      startedAt: new Date().toISOString(),
-      expiresAt: '',
-      graceMs: Math.min(ttlMs, MAX_GRACE_MS),
-      journal: {},
-    };
+    this.#graceMs = Math.min(options.ttlMs, MAX_GRACE_MS);
+    this.#claimedIn = options.record.value;
   }
 
-  get runId(): string {
-    return this.#run.id;
+  /** Fires when tofu is to stop and save: on `stop`, when the claim is about to expire, or when another has taken over. */
+  get interrupted(): AbortSignal {
+    return this.#interrupt.signal;
   }
 
-  /** Fires when the claim is about to expire, or another has taken over. */
-  get lost(): AbortSignal {
-    return this.#lost.signal;
+  /** Fires when tofu must not save, because no backend would stop it from writing over the successor's state. */
+  get killed(): AbortSignal {
+    return this.#kill.signal;
   }
 
-  /** False if another run has it, or `isCurrent` denies that the plan still holds. `alongside` goes into the same write. */
-  acquire(
-    isCurrent: (record: WorkspaceRecord) => boolean,
-    alongside: (record: WorkspaceRecord) => void,
-  ): Promise<boolean> {
-    return this.#write((record) => {
-      if (record.run?.id === this.runId) return true;
-      if (record.run || !isCurrent(record)) return false;
-      record.pristine = false;
-      alongside(record);
+  /** Whether tofu has got as far as a resource. */
+  get hasBegun(): boolean {
+    return this.#firstEventAt !== undefined;
+  }
+
+  /** False if another run has it, or `isCurrent` denies that the plan still holds. `spending` goes into the same write. */
+  async acquire(isCurrent: (record: WorkspaceRecord) => boolean, ...spending: Transitions): Promise<boolean> {
+    const isFree = (record: WorkspaceRecord): boolean => {
+      if (record.run || record.moved || !isCurrent(record)) return false;
+      this.#claimedIn = record;
       return true;
-    });
+    };
+    // The run that is in the way may be ours, from a write that was sent twice over a connection that broke.
+    return (await this.#write(isFree, beginRun, ...spending)) || this.#write((record) => this.#isOurs(record));
   }
 
   note(message: Message): void {
-    if (note(this.#run.journal, message, this.#options.state)) this.#hasNews = true;
-    if (this.#run.firstEventAt || !(message.hook || message.change) || !message['@timestamp']) return;
+    if (note(this.#journal, message, this.#options.state)) this.#hasNews = true;
+    if (this.#firstEventAt || !(message.hook || message.change) || !message['@timestamp']) return;
     // Proof that the run holds the backend's lock. Until it is stored, a kill leaves a lock that we may not release.
-    this.#run.firstEventAt = new Date(message['@timestamp']).toISOString();
+    this.#firstEventAt = new Date(message['@timestamp']).toISOString();
     this.#hasNews = true;
     this.#nap.abort();
   }
 
   /** For when the stream has gaps: whatever the plan creates may have been begun. */
   assumeBegun(addresses: string[]): void {
-    const { journal } = this.#run;
-    for (const addr of addresses.filter((address) => !journal[address])) {
-      note(journal, { type: 'apply_start', hook: { action: 'create', resource: { addr } } }, this.#options.state);
+    for (const addr of addresses.filter((address) => !this.#journal[address])) {
+      note(this.#journal, { type: 'apply_start', hook: { action: 'create', resource: { addr } } }, this.#options.state);
       this.#hasNews = true;
     }
   }
@@ -104,7 +106,7 @@ export class Claim {
       this.#hasNews = false;
       try {
         if (!(await this.#write((record) => this.#isOurs(record)))) this.#yield();
-        else if (this.#options.record.value.cancelled) this.#lose('the run was cancelled');
+        else if (this.#options.record.value.cancelled) await this.stop(this.#reason('the run was cancelled'));
       } catch {
         // The deadline decides for how long this may go on.
         this.#hasNews = true;
@@ -112,69 +114,71 @@ export class Claim {
     }
   }
 
-  /** Ends the claim. A run that did not succeed stays in the record until its journal has been compared with the state. */
-  async release(ended: Run['ended'], alongside: (record: WorkspaceRecord) => void): Promise<void> {
-    clearTimeout(this.#deadline);
-    await this.#options.record.update((record) => {
-      if (record.run?.id !== this.runId) {
-        if (ended) this.#reportLate(record);
-        return;
-      }
-      const mayHaveMade =
-        ended === 'interrupted' || Object.values(this.#run.journal).some(({ status }) => status !== 'failed');
-      record.run = ended && mayHaveMade ? { ...this.#snapshot(), ended } : undefined;
-      noteLockEvidence(record, this.#run);
-      alongside(record);
-    });
-  }
-
-  /** A successor has closed the run, with only as much of the journal as had been stored by then. */
-  #reportLate(record: WorkspaceRecord): void {
-    record.unrecorded = mergeUnrecorded(record.unrecorded, unrecordedOf(this.#run.journal, this.#options.state, true));
-    if ((record.lockEvidence?.to ?? '') < this.#run.startedAt) noteLockEvidence(record, this.#run);
-  }
-
-  #isOurs({ run }: Readonly<WorkspaceRecord>): boolean {
-    return run?.id === this.runId && !run.ended && !run.signalledAt;
-  }
-
-  async #write(mayHold: (record: WorkspaceRecord) => boolean): Promise<boolean> {
+  /** Interrupts the run. After a freeze every timer fires at once, so each asks first whether a successor is at work. */
+  async stop(reason: unknown): Promise<void> {
     const { record, ttlMs } = this.#options;
-    const askedAt = Date.now();
-    this.#run.expiresAt = new Date(askedAt + ttlMs).toISOString();
-    const holds = await record.update(
-      (value) => mayHold(value) && Boolean(Object.assign(value, { run: this.#snapshot() })),
-    );
-    if (!holds) return false;
-    this.#renewedAt = askedAt;
-    clearTimeout(this.#deadline);
-    this.#deadline = setTimeout(() => void this.#giveUp(), askedAt + ttlMs * GIVE_UP_AT - Date.now());
-    return true;
-  }
-
-  #snapshot(): Run {
-    return { ...this.#run, journal: bounded(this.#run.journal) };
-  }
-
-  async #giveUp(): Promise<void> {
-    const { record, ttlMs } = this.#options;
-    // The timer is this late only if the process was frozen, and then a successor may be at work.
-    if (Date.now() > this.#renewedAt + ttlMs + this.#run.graceMs) {
+    if (Date.now() > this.#renewedAt + ttlMs + this.#graceMs) {
       const isOurs = record.reload().then(
         () => this.#isOurs(record.value),
         () => false,
       );
       if (!(await Promise.race([isOurs, delay(FLUSH_INTERVAL_MS, false)]))) this.#yield();
     }
-    this.#lose('the claim on the Workspace could not be renewed (--claim-ttl)');
+    this.#interrupt.abort(reason);
   }
 
-  /** An interrupted tofu saves its state, and no backend would stop it from writing over the successor's. */
+  /** Ends the claim. `results` go into the same write, unless a successor has closed the run. */
+  async release(ended: Run['ended'], ...results: Transitions): Promise<void> {
+    clearTimeout(this.#deadline);
+    const { record, state } = this.#options;
+    const run = { ...this.#snapshot(this.#renewedAt), ended };
+    if (await record.updateIf((value) => value.run?.id === this.runId, endRun(run), ...results)) return;
+    if (ended) await record.update(reportLateRun({ ...run, journal: this.#journal }, state));
+  }
+
+  /** Ends the claim of a run that touched nothing, and gives back the approval and the tokens that it spent. */
+  refund(): Promise<void> {
+    return this.release(undefined, refundRun(this.#claimedIn));
+  }
+
+  #isOurs({ run }: WorkspaceRecord): boolean {
+    return run?.id === this.runId && !run.ended && !run.signalledAt;
+  }
+
+  async #write(mayHold: (record: WorkspaceRecord) => boolean, ...alongside: Transitions): Promise<boolean> {
+    const { record, ttlMs } = this.#options;
+    const askedAt = Date.now();
+    if (!(await record.updateIf(mayHold, ...alongside, holdRun(this.#snapshot(askedAt))))) return false;
+    this.#renewedAt = askedAt;
+    clearTimeout(this.#deadline);
+    const expired = this.#reason('the claim on the Workspace could not be renewed (--claim-ttl)');
+    this.#deadline = setTimeout(() => void this.stop(expired), askedAt + ttlMs * GIVE_UP_AT - Date.now());
+    return true;
+  }
+
+  #snapshot(renewedAt: number): Run {
+    const { operation, process: identity, ttlMs, reserve } = this.#options;
+    return {
+      id: this.runId,
+      operation,
+      process: identity,
+      who: lockSignatures(process.env),
+      startedAt: this.#startedAt,
+      expiresAt: new Date(renewedAt + ttlMs).toISOString(),
+      graceMs: this.#graceMs,
+      firstEventAt: this.#firstEventAt,
+      journal: bounded(this.#journal),
+      reserve,
+    };
+  }
+
   #yield(): void {
-    this.#lose('another pod has taken over the Workspace', this.#options.hasBackend ? 0 : this.#run.graceMs);
+    const reason = this.#reason('another pod has taken over the Workspace');
+    if (this.#options.hasBackend) this.#kill.abort(reason);
+    this.#interrupt.abort(reason);
   }
 
-  #lose(why: string, graceMs = this.#run.graceMs): void {
-    this.#lost.abort(new Interruption('claim', why, graceMs));
+  #reason(why: string): Interruption {
+    return new Interruption('claim', why, this.#graceMs);
   }
 }

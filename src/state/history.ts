@@ -1,14 +1,18 @@
 import type { Workspace } from '../api/model.ts';
 import type { LastApply } from '../api/steering-schema.ts';
-import { type KubeClient, retryOnConflict } from '../kube/client.ts';
+import { hasCode } from '../errors.ts';
+import { isDenied, type KubeClient, retryOnConflict } from '../kube/client.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { type KubeObject, keyOf, type ObjectName } from '../objects.ts';
-import type { Unrecorded } from './journal.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectName } from '../objects.ts';
 import { HISTORY_LABEL, HISTORY_SECRET_TYPE, recordId, WORKSPACE_ANNOTATION } from './labels.ts';
+import type { Unrecorded } from './record.ts';
 
 export const HISTORY_VERSION = 1;
 export const RUNS_KEPT = 5;
 const SEQUENCE_ANNOTATION = 'opentofu.upbound.io/sequence';
+const SERIES_ANNOTATION = 'opentofu.upbound.io/series';
+/** Takes the place of the owner reference, which cannot lead to another namespace. */
+const OWNER_ANNOTATION = 'opentofu.upbound.io/owner-uid';
 
 /** A run that changed something or failed, or the plan that waits. This is a stored format. */
 export interface RunSummary extends Partial<LastApply> {
@@ -23,6 +27,8 @@ export interface RunSummary extends Partial<LastApply> {
   result: string;
   startedAt: string;
   error?: string | undefined;
+  /** Runs in a row with the same value share one entry, so that retries do not push everything else out. */
+  series?: string | undefined;
   /** How many lines are missing from the start of the log. */
   droppedLines?: number | undefined;
   unrecorded?: Unrecorded[] | undefined;
@@ -34,17 +40,22 @@ export interface HistoryEntry {
   log: string;
 }
 
-/** What people may read of a Workspace's plans and runs, in Secrets beside it. Losing them loses no state. */
+/**
+ * What people may read of a Workspace's plans and runs, in Secrets beside it. Losing them loses no state. A namespace
+ * that is being deleted takes no new Secrets, so the entries of a destroy there go to the state namespace.
+ */
 export class History {
   readonly #client: KubeClient;
   readonly #workspace: Workspace;
-  readonly #namespace: string;
+  /** Where entries may be, the usual place first. */
+  readonly #namespaces: string[];
   readonly #id: string;
 
   constructor(client: KubeClient, stateNamespace: string, workspace: Workspace) {
     this.#client = client;
     this.#workspace = workspace;
-    this.#namespace = workspace.metadata.namespace ?? stateNamespace;
+    const { namespace = stateNamespace, deletionTimestamp } = workspace.metadata;
+    this.#namespaces = deletionTimestamp ? [...new Set([namespace, stateNamespace])] : [namespace];
     this.#id = recordId(workspace.metadata);
   }
 
@@ -56,8 +67,8 @@ export class History {
 
   /** Whatever is in the place of that sequence number, which may be a later run. */
   async read(sequence: number): Promise<HistoryEntry | undefined> {
-    const secret = await this.#client.get<Secret>(SECRETS, this.#nameOf(sequence));
-    if (!secret || !this.#isOurs(secret)) return undefined;
+    const secret = await this.#find(sequence);
+    if (!secret) return undefined;
     const text = (key: string): string => Buffer.from(secret.data?.[key] ?? '', 'base64').toString();
     const summary = JSON.parse(text('run.json')) as RunSummary;
     if (summary.version !== HISTORY_VERSION)
@@ -65,21 +76,63 @@ export class History {
     return { summary, plan: text('plan.txt'), log: text('log.txt') };
   }
 
-  async nextSequence(): Promise<number> {
-    const sequences = (await this.#list())
+  /** The number for a new entry, which is that of the last one if both are of the same series. */
+  async nextSequence(series?: string): Promise<number> {
+    const entries = (await this.#list())
       .filter((secret) => this.#isOurs(secret))
-      .map(({ metadata }) => Number(metadata.annotations?.[SEQUENCE_ANNOTATION]));
-    return Math.max(0, ...sequences.filter(Number.isInteger)) + 1;
+      .map(({ metadata: { annotations } }) => ({
+        sequence: Number(annotations?.[SEQUENCE_ANNOTATION]) || 0,
+        series: annotations?.[SERIES_ANNOTATION],
+      }));
+    const [last] = entries.sort((a, b) => b.sequence - a.sequence);
+    // An earlier release keeps the annotation when it writes over an entry, so the annotation has the number too.
+    return (last?.sequence ?? 0) + (series && last?.series === `${last?.sequence} ${series}` ? 0 : 1);
   }
 
-  async write({ summary, plan, log }: HistoryEntry): Promise<void> {
+  async write(entry: HistoryEntry): Promise<void> {
+    const [usual = '', fallback] = this.#namespaces;
+    await this.#writeIn(usual, entry).catch((error: unknown) => {
+      if (!fallback || !isDenied(error)) throw error;
+      return this.#writeIn(fallback, entry);
+    });
+  }
+
+  async removePendingPlan(): Promise<void> {
+    for (const namespace of this.#namespaces) await this.#client.delete(SECRETS, this.#nameOf(namespace, 0));
+  }
+
+  async removeAll(): Promise<void> {
+    for (const { metadata } of await this.#list())
+      await this.#client.delete(SECRETS, { ...metadata, resourceVersion: undefined });
+  }
+
+  async #find(sequence: number): Promise<Secret | undefined> {
+    for (const namespace of this.#namespaces) {
+      const secret = await this.#client
+        .get<Secret>(SECRETS, this.#nameOf(namespace, sequence))
+        .catch((error: unknown) => {
+          // A tenant may not read the state namespace, and still has the entries in their own.
+          if (namespace === this.#namespaces[0] || !hasCode(error, 403)) throw error;
+        });
+      if (secret && this.#isOurs(secret)) return secret;
+    }
+    return undefined;
+  }
+
+  async #writeIn(namespace: string, { summary, plan, log }: HistoryEntry): Promise<void> {
     const { apiVersion, kind, metadata: owner } = this.#workspace;
-    const name = this.#nameOf(summary.sequence);
+    const name = this.#nameOf(namespace, summary.sequence);
+    const isBeside = namespace === this.#namespaces[0];
     const metadata = {
       ...name,
       labels: { [HISTORY_LABEL]: this.#id },
-      annotations: { [WORKSPACE_ANNOTATION]: keyOf(owner), [SEQUENCE_ANNOTATION]: String(summary.sequence) },
-      ownerReferences: [{ apiVersion, kind, name: owner.name, uid: owner.uid }],
+      annotations: {
+        [WORKSPACE_ANNOTATION]: keyOf(owner),
+        [SEQUENCE_ANNOTATION]: String(summary.sequence),
+        ...(summary.series && { [SERIES_ANNOTATION]: `${summary.sequence} ${summary.series}` }),
+        ...(!isBeside && { [OWNER_ANNOTATION]: owner.uid }),
+      },
+      ownerReferences: isBeside ? [{ apiVersion, kind, name: owner.name, uid: owner.uid }] : [],
     };
     const files = Object.entries({ 'run.json': JSON.stringify(summary), 'plan.txt': plan, 'log.txt': log });
     const data = Object.fromEntries(files.map(([key, text]) => [key, Buffer.from(text).toString('base64')]));
@@ -90,30 +143,39 @@ export class History {
     });
   }
 
-  removePendingPlan(): Promise<void> {
-    return this.#client.delete(SECRETS, this.#nameOf(0));
-  }
-
-  async removeAll(): Promise<void> {
-    for (const { metadata } of await this.#list())
-      await this.#client.delete(SECRETS, { ...metadata, resourceVersion: undefined });
-  }
-
-  #list(): Promise<KubeObject[]> {
-    return this.#client.list(SECRETS, {
-      namespace: this.#namespace,
-      labelSelector: `${HISTORY_LABEL}=${this.#id}`,
-      metadataOnly: true,
-    });
+  async #list(): Promise<KubeObject[]> {
+    const selection = { labelSelector: `${HISTORY_LABEL}=${this.#id}`, metadataOnly: true };
+    const lists = this.#namespaces.map((namespace) =>
+      this.#client.list<KubeObject>(SECRETS, { ...selection, namespace }),
+    );
+    return (await Promise.all(lists)).flat();
   }
 
   /** An earlier object of the same name may have left some. */
   #isOurs({ metadata }: KubeObject): boolean {
-    return metadata.ownerReferences?.[0]?.uid === this.#workspace.metadata.uid;
+    return (
+      (metadata.ownerReferences?.[0]?.uid ?? metadata.annotations?.[OWNER_ANNOTATION]) === this.#workspace.metadata.uid
+    );
   }
 
-  #nameOf(sequence: number): ObjectName {
+  #nameOf(namespace: string, sequence: number): ObjectName {
     const suffix = sequence === 0 ? 'plan' : `run-${sequence % RUNS_KEPT}`;
-    return { namespace: this.#namespace, name: `tofu-${this.#id}-${suffix}` };
+    return { namespace, name: `tofu-${this.#id}-${suffix}` };
+  }
+}
+
+/** Removes the entries that Kubernetes cannot collect, of Workspaces whose finalizer someone else has removed. */
+export async function sweepHistory(
+  client: KubeClient,
+  namespace: string,
+  isGone: (workspace: ObjectName) => Promise<boolean>,
+): Promise<void> {
+  for (const { metadata } of await client.list<KubeObject>(SECRETS, {
+    namespace,
+    labelSelector: HISTORY_LABEL,
+    metadataOnly: true,
+  })) {
+    const { [OWNER_ANNOTATION]: uid, [WORKSPACE_ANNOTATION]: owner = '' } = metadata.annotations ?? {};
+    if (uid && (await isGone(nameOf(owner)))) await client.delete(SECRETS, metadata);
   }
 }

@@ -1,22 +1,9 @@
-import type { State } from '../tofu/state.ts';
+import { resourceTypeOf, type State } from '../tofu/state.ts';
 import type { Message } from '../tofu/stream.ts';
-
-/** One creation that a run began. */
-export interface Creation {
-  status: 'started' | 'made' | 'failed';
-  id?: string | undefined;
-  /** The ID that the state had at this address before. */
-  replaces?: string | undefined;
-}
+import type { Creation, Unrecorded } from './record.ts';
 
 /** By address. Only creations matter: an update or deletion that the state missed is found by the next refresh. */
 export type Journal = Record<string, Creation>;
-
-export interface Unrecorded {
-  address: string;
-  /** Secret. Absent if the creation never ended. */
-  id?: string | undefined;
-}
 
 /** These keep a record inside one Secret, however little its IDs compress. */
 const MAX_JOURNAL_LENGTH = 600_000;
@@ -52,17 +39,25 @@ export function bounded(journal: Journal): Journal {
 }
 
 /** What the run may have made that the state does not have. A creation that failed by itself is taken at its word. */
-export function unrecordedOf(journal: Journal, state: State, wasInterrupted: boolean): Unrecorded[] {
+export function unrecordedOf(journal: Readonly<Journal>, state: State, wasInterrupted: boolean): Unrecorded[] {
   const inState = new Set(state.resources);
+  const isRecorded = recordedIn(state);
   return Object.entries(journal).flatMap(([address, { status, id, replaces }]) => {
     if (status === 'failed' && !wasInterrupted) return [];
     const recordedId = shortId(state.ids.get(address));
     const isAnother = recordedId !== undefined && (id ? recordedId !== id : recordedId === replaces);
-    return !inState.has(address) || isAnother ? [{ address, id }] : [];
+    return (!inState.has(address) || isAnother) && !isRecorded({ address, id }) ? [{ address, id }] : [];
   });
 }
 
-export function mergeUnrecorded(earlier: Unrecorded[], found: Unrecorded[]): Unrecorded[] {
+/** At any address, since a `moved` or `import` block may have put it there. Without an ID we cannot tell. */
+export function recordedIn({ ids }: State): (entry: Unrecorded) => boolean {
+  const identify = (address: string, id: string | undefined): string => `${resourceTypeOf(address)} ${shortId(id)}`;
+  const known = new Set([...ids].map(([address, id]) => identify(address, id)));
+  return ({ address, id }) => id !== undefined && known.has(identify(address, id));
+}
+
+export function mergeUnrecorded(earlier: readonly Unrecorded[], found: Unrecorded[]): Unrecorded[] {
   const distinct = new Map([...earlier, ...found].map((entry) => [`${entry.address} ${entry.id}`, entry]));
   return [...distinct.values()].slice(-MAX_UNRECORDED);
 }

@@ -12,6 +12,8 @@ export const STORE_SECRET_TYPE = 'opentofu.upbound.io/store';
 export const RECORD_LABEL = 'opentofu.upbound.io/record';
 export const BLOB_LABEL = 'opentofu.upbound.io/blob';
 export const LINEAGE_LABEL = 'opentofu.upbound.io/lineage';
+/** On a record whose state another Workspace may take. `successorLabelOf` gives the value. */
+export const SUCCESSOR_LABEL = 'opentofu.upbound.io/successor';
 export const WORKSPACE_ANNOTATION = 'opentofu.upbound.io/workspace';
 
 /** A cluster-scoped key has no slash, so the scope is part of it. The UID is not: a record outlives its object. */

@@ -2,19 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { readFile, readlink } from 'node:fs/promises';
 import { hostname, userInfo } from 'node:os';
 import { namesIn } from '../files.ts';
-
-/** Enough about a controller to tell, from the same host, whether it is still running. */
-export interface ProcessIdentity {
-  instance: string;
-  host: string;
-  /** Pods on the host's network share its name, so this is what tells them apart. */
-  podUid?: string | undefined;
-  bootId?: string | undefined;
-  pidNamespace?: string | undefined;
-  pid: number;
-  /** In clock ticks since boot. It tells a process from a later one with the same PID. */
-  startTime?: string | undefined;
-}
+import type { ProcessIdentity } from './record.ts';
 
 /** Set for an apply, so that its processes can be found again, even if we die right after starting them. */
 export const RUN_VARIABLE = 'CROSSPLANE_OPENTOFU_RUN';

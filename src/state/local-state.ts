@@ -3,10 +3,11 @@ import { dirname } from 'node:path';
 import { sha256 } from '../digest.ts';
 import { explain } from '../errors.ts';
 import { ifPresent, removeAll, replaceFile } from '../files.ts';
-import type { StateVersion, WorkspaceRecord } from './record.ts';
+import type { Reserve, StateVersion, WorkspaceRecord } from './record.ts';
 import { asStateFile, type StateFile, uploadState } from './state-file.ts';
 import type { StoredRecord } from './store.ts';
-import { type Ancestry, addVersion, compare, versionOf } from './versions.ts';
+import { addState, expectState, replaceStateBlob } from './transitions/states.ts';
+import { type Ancestry, compare, versionOf } from './versions.ts';
 
 const MAX_OFFERED = 50;
 
@@ -47,35 +48,37 @@ export class LocalState {
     const info = await ifPresent(stat(this.file));
     const stamp = info && `${info.size} ${info.mtimeMs}`;
     if (stamp === this.#savedStamp) return;
-    await this.save(run);
+    await this.#save(run, undefined);
     this.#savedStamp = stamp;
   }
 
   /** Stores the file if it has anything that the record lacks. `run` is the run that is writing it. */
   save(run?: string): Promise<void> {
+    const { run: last, states } = this.#record.value;
+    const isOurs = last !== undefined && (last.id === run || last.ended !== undefined);
+    const isFilled = states.some(({ blob }) => blob.id === last?.reserve?.id);
+    return this.#save(run, isOurs && !isFilled ? last.reserve : undefined);
+  }
+
+  /** The reserve can be filled only once, so it is not for a save that a later one of the same run replaces. */
+  #save(run: string | undefined, reserve: Reserve | undefined): Promise<void> {
     return explain('cannot save the state', async () => {
-      const { tofuWorkspace } = this.#note;
+      const { tofuWorkspace, base, stored } = this.#note;
       const content = await ifPresent(readFile(this.file));
       if (!content) return;
-      const current = versionOf(this.#record.value, 'current', tofuWorkspace);
+      const current = this.#current;
       if (sha256(content) === current?.blob.sha256) return this.#setBase(current);
       const disk = asStateFile(content);
-      if (!disk || disk.sha256 === this.#note.stored) return;
+      if (!disk || disk.sha256 === stored || (this.#record.value.moved && disk.sha256 === base)) return;
       if (compare(this.#record.value, tofuWorkspace, disk, this.#note) === 'stale')
         return this.#setNote({ stored: disk.sha256 });
-      // With a record in place first, the collector can tell a stray part from one whose record is being restored.
-      await this.#record.update((record) => Object.assign(record, { pristine: false }));
-      const version = await uploadState(this.#record, tofuWorkspace, disk, run);
+      await this.#record.update(expectState);
+      const version = await uploadState(this.#record, tofuWorkspace, disk, { run, reserve });
       await this.#setNote({ offered: [...new Set(this.#note.offered).add(disk.sha256)].slice(-MAX_OFFERED) });
-      const kind = await this.#record.update((record) => {
-        // We may be seeing our own write, whose answer was lost.
-        const known = record.states.find(({ blob }) => blob.id === version.blob.id);
-        const kind = known ? known.kind : this.#kindFor(record, disk, run);
-        if (kind && !known) addVersion(record, { ...version, kind });
-        return kind;
-      });
-      if (!kind) await this.#record.blobs.discard(version.blob);
-      const isCurrent = versionOf(this.#record.value, 'current', tofuWorkspace)?.blob.sha256 === disk.sha256;
+      await this.#record.update(addState(version, (record) => this.#kindFor(record, disk, run)));
+      if (!this.#record.value.states.some(({ blob }) => blob.id === version.blob.id))
+        await this.#record.blobs.discard(version.blob);
+      const isCurrent = this.#current?.blob.sha256 === disk.sha256;
       await (isCurrent ? this.#setBase(version) : this.#setNote({ stored: disk.sha256 }));
     });
   }
@@ -83,7 +86,7 @@ export class LocalState {
   /** Makes the file the record's current version. Call `save` first, and only for a directory without a backend. */
   restore(): Promise<void> {
     return explain('cannot restore the state', async () => {
-      const current = versionOf(this.#record.value, 'current', this.#note.tofuWorkspace);
+      const current = this.#current;
       const present = await ifPresent(readFile(this.file));
       if (current && present && sha256(present) === current.blob.sha256) return this.#setBase(current);
       const content = current && (await this.#record.blobs.get(current.blob));
@@ -94,9 +97,26 @@ export class LocalState {
     });
   }
 
+  /** Stores the file again if the Secrets of the current version are lost or damaged, and says so. Call after `restore`. */
+  async repair(): Promise<boolean> {
+    const { blobs } = this.#record;
+    const lost = this.#current?.blob;
+    if (!lost || (await blobs.isIntact(lost))) return false;
+    return explain('cannot save the state again, of which a Secret is lost', async () => {
+      const content = await readFile(this.file);
+      if (sha256(content) !== lost.sha256) return false;
+      await this.#record.update(replaceStateBlob(lost, await blobs.put(content)));
+      return true;
+    });
+  }
+
   /** For a state that has moved into a backend, or been destroyed. */
   async remove(): Promise<void> {
     for (const suffix of ['', '.backup']) await removeAll(this.file + suffix);
+  }
+
+  get #current(): StateVersion | undefined {
+    return versionOf(this.#record.value, 'current', this.#note.tofuWorkspace);
   }
 
   #kindFor(record: WorkspaceRecord, disk: StateFile, run: string | undefined): 'current' | 'side' | undefined {
@@ -104,7 +124,7 @@ export class LocalState {
     if (standing === 'same' || standing === 'stale') return undefined;
     // While a run is going, only that run may move the current version.
     const isInTheWay = record.run !== undefined && !record.run.ended && record.run.id !== run;
-    return standing === 'forked' || isInTheWay ? 'side' : 'current';
+    return standing === 'forked' || isInTheWay || record.moved ? 'side' : 'current';
   }
 
   #setBase(version: Pick<StateVersion, 'blob' | 'serial'> | undefined): Promise<void> {

@@ -1,6 +1,7 @@
 import { findCause } from '../errors.ts';
 import { TofuError } from '../tofu/diagnostics.ts';
-import type { LockEvidence, Run, WorkspaceRecord } from './record.ts';
+import { lockSignatures } from './liveness.ts';
+import type { LockEvidence } from './record.ts';
 
 export interface Lock {
   id: string;
@@ -8,24 +9,24 @@ export interface Lock {
   operation: string;
   /** NaN if tofu did not say. */
   createdAt: number;
+  /** Some backends, such as pg, cannot name the holder, and describe the attempt that they refuse instead. */
+  isOwnAttempt: boolean;
 }
 
 /** The lock that made a command fail, if that is what happened. */
 export function lockBehind(error: unknown): Lock | undefined {
-  const text = findCause(error, TofuError)
-    ?.diagnostics.map(({ summary, detail }) => `${summary}\n${detail}`)
+  const failure = findCause(error, TofuError);
+  const text = failure?.diagnostics
+    // The error of a resource may quote another tofu, which a provisioner ran.
+    .flatMap(({ summary, detail, address }) => (address ? [] : `${summary}\n${detail}`))
     .find((each) => each.includes('Lock Info:') && !/^Error releasing/.test(each));
   const field = (name: string): string => text?.match(new RegExp(`^ +${name}: +(.*)$`, 'm'))?.[1]?.trim() ?? '';
+  const [id, who] = [field('ID'), field('Who')];
+  if (!failure || !id) return undefined;
   const [, day, time, zone] = field('Created').match(/^(\S+) (\S+) ([-+]\d{4})/) ?? [];
-  const id = field('ID');
-  return id
-    ? { id, who: field('Who'), operation: field('Operation'), createdAt: Date.parse(`${day}T${time}${zone}`) }
-    : undefined;
-}
-
-/** A run that got as far as a resource had the lock, so earlier evidence is of no more use. */
-export function noteLockEvidence(record: WorkspaceRecord, { who, startedAt, firstEventAt }: Run): void {
-  if (firstEventAt) record.lockEvidence = { who, from: startedAt, to: firstEventAt };
+  const createdAt = Date.parse(`${day}T${time}${zone}`);
+  const isOwnAttempt = createdAt >= failure.startedAt && lockSignatures(process.env).includes(who);
+  return { id, who, operation: field('Operation'), createdAt, isOwnAttempt };
 }
 
 /** While our run held the lock nobody else could, so a lock from that span which is still there is that run's. */

@@ -1,162 +1,94 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
+import type { z } from 'zod';
 import { messageOf } from '../errors.ts';
+import { isJsonObject } from '../json.ts';
 import type { ObjectName } from '../objects.ts';
-import type { Journal, Unrecorded } from './journal.ts';
-import type { ProcessIdentity } from './liveness.ts';
+import * as schema from './record-schema.ts';
 
-/** Raise this, and migrate in `decodeRecord`, for any change that an earlier release would misread. */
+/** Releases overlap and are rolled back, so a record keeps this version unless an earlier release would misread it. */
 const RECORD_VERSION = 1;
+/** An earlier release would go on applying and destroying a state that has moved to another Workspace. */
+export const MOVED_RECORD_VERSION = 2;
 
-/** Content that is gzipped and split over Secrets. */
-export interface Blob {
-  id: string;
-  parts: number;
-  /** Compressed. */
-  bytes: number;
-  /** Of the content before compression. */
-  sha256: string;
+type Immutable<T> = T extends object ? { readonly [Key in keyof T]: Immutable<T[Key]> } : T;
+
+/** Only a transition gets one of these. */
+export type Draft = z.infer<typeof schema.record>;
+export type WorkspaceRecord = Immutable<Draft>;
+
+export type Blob = z.infer<typeof schema.blob>;
+export type Reserve = Pick<Blob, 'id' | 'parts'>;
+export type StateVersion = Immutable<z.infer<typeof schema.stateVersion>>;
+export type Binding = Immutable<z.infer<typeof schema.binding>>;
+export type ProcessIdentity = z.infer<typeof schema.processIdentity>;
+export type Creation = z.infer<typeof schema.creation>;
+export type Unrecorded = z.infer<typeof schema.unrecorded>;
+export type Run = Immutable<z.infer<typeof schema.run>>;
+export type RunFailure = Immutable<z.infer<typeof schema.failure>>;
+export type LockEvidence = NonNullable<WorkspaceRecord['lockEvidence']>;
+
+export function emptyRecord({ namespace, name }: ObjectName): Draft {
+  return { version: RECORD_VERSION, workspace: { namespace, name }, states: [], unrecorded: [], acknowledgements: 0 };
 }
 
-export interface StateVersion {
-  /**
-   * `current`: the state of that tofu workspace. `earlier`: history. `side`: saved too late to become current.
-   * `retired`: moved into the user's backend. `errored`: what tofu could not write to its backend.
-   * `abandoned`: given up for another state in a backend.
-   */
-  kind: 'current' | 'earlier' | 'side' | 'retired' | 'errored' | 'abandoned';
-  tofuWorkspace: string;
-  lineage: string;
-  serial: number;
-  savedAt: string;
-  /** The run that wrote it. */
-  run?: string | undefined;
-  blob: Blob;
-}
-
-/** The state that a Workspace is tied to. */
-export interface Binding {
-  lineage: string;
-  since: string;
-  /** Whether the state is this Workspace's and has something in it, so that losing it must not go unnoticed. */
-  applied: boolean;
-  /** The last that we saw of it, to notice if something writes an older state over it. */
-  last?: { serial: number; resources: number } | undefined;
-  /** Whether it is in a backend, where other Workspaces can reach it. */
-  reachable: boolean;
-  /** Whether the Workspace had applied it before we met either. */
-  inherited: boolean;
-  /** Set while another Workspace may have the same lineage. */
-  contested?: boolean | undefined;
-  /** Someone has confirmed that it is a copy of the other Workspace's state. */
-  isCopy?: boolean | undefined;
-}
-
-/** An apply or destroy. It is the claim while it lasts, and stays after a failure until it has been looked into. */
-export interface Run {
-  id: string;
-  operation: string;
-  process: ProcessIdentity;
-  /** How tofu may sign a backend lock. */
-  who: string[];
-  startedAt: string;
-  expiresAt: string;
-  /** How long after `expiresAt` an interrupted tofu may still be running. */
-  graceMs: number;
-  firstEventAt?: string | undefined;
-  /** When a successor told a tofu that outlived its controller to stop. */
-  signalledAt?: string | undefined;
-  ended?: 'failed' | 'interrupted' | undefined;
-  journal: Journal;
-}
-
-/** A backend lock signed by one of `who` and created in this span was taken by a run of ours that is over. */
-export interface LockEvidence {
-  who: string[];
-  from: string;
-  to: string;
-}
-
-/** All that must be known of a Workspace when its pod, its status or the object itself is lost. */
-export interface WorkspaceRecord {
-  version: number;
-  workspace: ObjectName;
-  /** The object that has taken the state on. Another of the same name is a newcomer until it does. */
-  uid?: string | undefined;
-  /** We know that nothing exists to destroy: nothing was ever seen or begun, or a destroy was confirmed. */
-  pristine?: boolean | undefined;
-  binding?: Binding | undefined;
-  /** Newest first. */
-  states: StateVersion[];
-  /** What the Workspace referred to when it was last applied. */
-  inputs?: Blob | undefined;
-  /** The provider versions that tofu selected, unless the user supplied them. */
-  lockFile?: { text: string; platform: string } | undefined;
-
-  run?: Run | undefined;
-  lockEvidence?: LockEvidence | undefined;
-  unrecorded: Unrecorded[];
-  /** Why the last run was cut short, while the Workspace waits for someone to look at that. */
-  interruption?: string | undefined;
-  /** Someone asked for that, so it holds whatever `onInterruptedApply` says. */
-  cancelled?: boolean | undefined;
-  /** Stands for the inputs that were last found applied. */
-  applied?: string | undefined;
-  /** The UID of the object for which a fast drift check has missed a change. */
-  relayOffFor?: string | undefined;
-  /** For other Workspaces to read, as JSON by name. The status has the others. */
-  sensitiveOutputs?: Blob | undefined;
-  /** The secret in plan IDs. */
-  planKey?: string | undefined;
-  approvals?: { count: number; last: string | undefined } | undefined;
-  /** Digests of the tokens of replace, forget and cancel. */
-  usedTokens?: string[] | undefined;
-  /** Why the last request could not be acted on, by annotation. */
-  refusals?: Record<string, { token: string; message: string; generation: number | undefined }> | undefined;
-  /** The drift that `driftPolicy: Report` has reported, until it is resolved. */
-  reportedDrift?: string[] | undefined;
-  /** Part of every token, so that none works twice. */
-  acknowledgements: number;
-}
-
-export function emptyRecord({ namespace, name }: ObjectName): WorkspaceRecord {
-  return {
-    version: RECORD_VERSION,
-    workspace: { namespace, name },
-    states: [],
-    unrecorded: [],
-    acknowledgements: 0,
-  };
+/** A copy that may be changed. */
+export function draftOf(record: WorkspaceRecord): Draft {
+  return structuredClone(record) as Draft;
 }
 
 export function encodeRecord(record: WorkspaceRecord): Buffer {
+  const problem = problemWith(record);
+  if (problem) throw new Error(`cannot store a record that could not be read again (${problem})`);
   return gzipSync(JSON.stringify(record));
 }
 
+/** Fields that a later release has added stay as they are. */
 export function decodeRecord(content: Buffer): WorkspaceRecord {
-  let record: WorkspaceRecord;
+  const damaged = (why: string, cause?: unknown): Error =>
+    new Error(`it is damaged (${why}); restore it from a backup`, { cause });
+  let parsed: unknown;
   try {
-    record = JSON.parse(gunzipSync(content).toString());
+    parsed = JSON.parse(gunzipSync(content).toString());
   } catch (cause) {
-    throw new Error(`it is damaged (${messageOf(cause).slice(0, 24)}); restore it from a backup`, { cause });
+    throw damaged(messageOf(cause).slice(0, 24), cause);
   }
-  if (record.version !== RECORD_VERSION) {
-    throw new Error(
-      `it has format version ${record.version}, and this release reads ${RECORD_VERSION}; upgrade the provider`,
-    );
-  }
-  return record;
+  const version = isJsonObject(parsed) ? parsed.version : undefined;
+  const known = isJsonObject(parsed) && parsed.moved ? MOVED_RECORD_VERSION : RECORD_VERSION;
+  if (typeof version === 'number' && version !== known)
+    throw new Error(`it has format version ${version}, and this release reads ${known}; upgrade the provider`);
+  const problem = problemWith(parsed);
+  if (problem) throw damaged(problem);
+  return parsed as WorkspaceRecord;
 }
 
-export function blobsOf({ states, inputs, sensitiveOutputs }: WorkspaceRecord): Blob[] {
-  return [...states.map(({ blob }) => blob), ...[inputs, sensitiveOutputs].filter((blob) => blob !== undefined)];
+function problemWith(record: unknown): string | undefined {
+  const issue = schema.record.safeParse(record).error?.issues[0];
+  return issue && `${issue.path.join('.') || 'the record'}: ${issue.message}`;
+}
+
+export function blobsOf({ states, inputs, sensitiveOutputs, exactOutputs, run }: WorkspaceRecord): Reserve[] {
+  const others = [inputs, sensitiveOutputs, exactOutputs, run?.reserve];
+  return [...states.map(({ blob }) => blob), ...others.filter((blob) => blob !== undefined)];
+}
+
+/** Whether the record knows of a state with something in it, or of a run that may have made one. */
+export function hasState({ binding, states, run }: WorkspaceRecord): boolean {
+  const isUnseen = ({ kind, lineage, serial }: StateVersion): boolean =>
+    kind === 'errored' || (kind === 'current' && (lineage !== binding?.lineage || serial !== binding.last?.serial));
+  return Boolean(binding?.applied || run) || states.some(isUnseen);
+}
+
+/** An earlier release leaves the failure in the record when its own apply succeeds, but it sets `applied`. */
+export function failureOf({ failure, applied }: WorkspaceRecord): RunFailure | undefined {
+  return applied === undefined ? failure : undefined;
 }
 
 /** Whether the record has nothing that is worth keeping once its Workspace is gone. */
-export function isDisposable(record: Readonly<WorkspaceRecord>): boolean {
-  return blobsOf(record).length === 0 && !record.run && !record.binding?.applied && !knowsOfStrays(record);
+export function isDisposable(record: WorkspaceRecord): boolean {
+  return blobsOf(record).length === 0 && !hasState(record) && !knowsOfStrays(record);
 }
 
 /** Whether it has the ID of something that exists and is in no state, or a journal that may have one. */
-export function knowsOfStrays({ unrecorded, run }: Readonly<WorkspaceRecord>): boolean {
+export function knowsOfStrays({ unrecorded, run }: WorkspaceRecord): boolean {
   return [...unrecorded, ...Object.values(run?.journal ?? {})].some(({ id }) => id !== undefined);
 }

@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { sha256 } from '../digest.ts';
 import { ifPresent } from '../files.ts';
-import type { StateVersion } from './record.ts';
+import type { Reserve } from './record.ts';
 import type { StoredRecord } from './store.ts';
+import type { NewVersion } from './transitions/states.ts';
 import type { Snapshot } from './versions.ts';
 
 export interface StateFile extends Snapshot {
@@ -31,8 +32,8 @@ export async function uploadState(
   record: StoredRecord,
   tofuWorkspace: string,
   file: StateFile,
-  run?: string,
-): Promise<Omit<StateVersion, 'kind'>> {
+  { run, reserve }: { run?: string | undefined; reserve?: Reserve | undefined } = {},
+): Promise<NewVersion> {
   const { lineage, serial, content } = file;
   return {
     tofuWorkspace,
@@ -40,6 +41,6 @@ export async function uploadState(
     serial,
     savedAt: new Date().toISOString(),
     run,
-    blob: await record.blobs.put(content),
+    blob: await record.blobs.put(content, reserve),
   };
 }

@@ -3,9 +3,9 @@ import { fingerprint } from '../digest.ts';
 import { explain, hasCode, messageOf } from '../errors.ts';
 import { type KubeClient, retryOnConflict } from '../kube/client.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { type KubeObject, keyOf, type ObjectName } from '../objects.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectName } from '../objects.ts';
 import { Blobs } from './blobs.ts';
-import { History } from './history.ts';
+import { History, sweepHistory } from './history.ts';
 import {
   BLOB_LABEL,
   LINEAGE_LABEL,
@@ -13,9 +13,20 @@ import {
   recordId,
   recordSecretName,
   STORE_SECRET_TYPE,
+  SUCCESSOR_LABEL,
   WORKSPACE_ANNOTATION,
 } from './labels.ts';
-import { blobsOf, decodeRecord, emptyRecord, encodeRecord, isDisposable, type WorkspaceRecord } from './record.ts';
+import {
+  blobsOf,
+  decodeRecord,
+  draftOf,
+  emptyRecord,
+  encodeRecord,
+  hasState,
+  isDisposable,
+  type WorkspaceRecord,
+} from './record.ts';
+import type { Transitions } from './transitions/transition.ts';
 
 const RECORD_KEY = 'record.json.gz';
 /** A part that no record names may belong to a save in progress. */
@@ -43,6 +54,17 @@ export class Store {
   async withLineage(lineage: string): Promise<WorkspaceRecord[]> {
     const labelSelector = `${LINEAGE_LABEL}=${fingerprint(lineage)}`;
     return (await this.#client.list<Secret>(SECRETS, { namespace: this.#namespace, labelSelector })).map(recordIn);
+  }
+
+  /** The Workspaces whose state is meant for this one, or was orphaned in its namespace under the same spec. */
+  async predecessorsOf(workspace: ObjectName, spec: string): Promise<ObjectName[]> {
+    const labelSelector = `${SUCCESSOR_LABEL} in (${recordId(workspace)},${fingerprint(workspace.namespace, spec)})`;
+    const secrets = await this.#client.list<KubeObject>(SECRETS, {
+      namespace: this.#namespace,
+      labelSelector,
+      metadataOnly: true,
+    });
+    return secrets.map(({ metadata }) => nameOf(metadata.annotations?.[WORKSPACE_ANNOTATION] ?? ''));
   }
 
   /** Removes what a crash left behind: parts that no record names, and empty records of Workspaces that are gone. */
@@ -75,6 +97,7 @@ export class Store {
       if (isStray && Date.now() - Date.parse(metadata.creationTimestamp) > STRAY_PART_AGE_MS)
         await this.#client.delete(SECRETS, metadata);
     }
+    await sweepHistory(this.#client, namespace, isGone);
   }
 }
 
@@ -87,6 +110,7 @@ export class StoredRecord {
   #secret: Secret | undefined;
   #value: WorkspaceRecord;
   #isStale = true;
+  #isLoaded = false;
   #lastUpdate: Promise<unknown> = Promise.resolve();
 
   constructor(client: KubeClient, namespace: string, workspace: ObjectName) {
@@ -97,8 +121,13 @@ export class StoredRecord {
     this.#value = emptyRecord(workspace);
   }
 
-  get value(): Readonly<WorkspaceRecord> {
+  get value(): WorkspaceRecord {
     return this.#value;
+  }
+
+  /** Until it is, `value` is an empty record, which says nothing of the Workspace. */
+  get isLoaded(): boolean {
+    return this.#isLoaded;
   }
 
   get exists(): boolean {
@@ -115,12 +144,18 @@ export class StoredRecord {
     );
     this.#value = secret ? recordIn(secret) : emptyRecord(this.#workspace);
     this.#secret = secret;
+    this.#isLoaded = true;
     this.#isStale = false;
   }
 
-  /** Compare-and-swap. `change` edits a copy, and runs again if someone else wrote first. */
-  update<T>(change: (record: WorkspaceRecord) => T): Promise<T> {
-    const update = this.#lastUpdate.then(() => retryOnConflict(() => this.#swap(change)));
+  /** One compare-and-swap. Nothing is sent if the transitions change nothing. */
+  async update(...transitions: Transitions): Promise<void> {
+    await this.updateIf(() => true, ...transitions);
+  }
+
+  /** The same, provided that `holds` is true of the very version that is replaced. Returns whether it was. */
+  updateIf(holds: (record: WorkspaceRecord) => boolean, ...transitions: Transitions): Promise<boolean> {
+    const update = this.#lastUpdate.then(() => retryOnConflict(() => this.#swap(holds, transitions)));
     this.#lastUpdate = update.catch(() => {});
     return update;
   }
@@ -145,12 +180,13 @@ export class StoredRecord {
     for (const { metadata } of strays) await this.#client.delete(SECRETS, metadata);
   }
 
-  async #swap<T>(change: (record: WorkspaceRecord) => T): Promise<T> {
+  async #swap(holds: (record: WorkspaceRecord) => boolean, transitions: Transitions): Promise<boolean> {
     if (this.#isStale) await this.reload();
     const before = this.#value;
-    const record = structuredClone(before);
-    const result = change(record);
-    if (JSON.stringify(record) === JSON.stringify(before)) return result;
+    if (!holds(before)) return false;
+    const record = draftOf(before);
+    for (const change of transitions) if (change) change(record);
+    if (JSON.stringify(record) === JSON.stringify(before)) return true;
     // After any failure we cannot know whether the write went through.
     this.#isStale = true;
     this.#secret = await this.#write(record);
@@ -158,13 +194,12 @@ export class StoredRecord {
     this.#isStale = false;
     const kept = new Set(blobsOf(record).map(({ id }) => id));
     for (const blob of blobsOf(before)) if (!kept.has(blob.id)) await this.blobs.discard(blob);
-    return result;
+    return true;
   }
 
   #write(record: WorkspaceRecord): Promise<Secret> {
-    const { [LINEAGE_LABEL]: _, ...otherLabels } = this.#secret?.metadata.labels ?? {};
-    const lineage = record.binding?.reachable && { [LINEAGE_LABEL]: fingerprint(record.binding.lineage) };
-    const labels = { ...otherLabels, ...lineage, [RECORD_LABEL]: recordId(this.#workspace) };
+    const { [LINEAGE_LABEL]: _, [SUCCESSOR_LABEL]: __, ...otherLabels } = this.#secret?.metadata.labels ?? {};
+    const labels = { ...otherLabels, ...labelsOf(record), [RECORD_LABEL]: recordId(this.#workspace) };
     const annotations = { ...this.#secret?.metadata.annotations, [WORKSPACE_ANNOTATION]: keyOf(this.#workspace) };
     const content = { type: STORE_SECRET_TYPE, data: { [RECORD_KEY]: encodeRecord(record).toString('base64') } };
     return this.#secret
@@ -174,6 +209,16 @@ export class StoredRecord {
         })
       : this.#client.create<Secret>(SECRETS, { ...content, metadata: { ...this.#name, labels, annotations } });
   }
+}
+
+function labelsOf(record: WorkspaceRecord): Record<string, string> {
+  const { workspace, binding, moved, movedTo, orphanedSpec } = record;
+  const target = moved?.to ?? movedTo;
+  const successor = target ? recordId(nameOf(target)) : orphanedSpec && fingerprint(workspace.namespace, orphanedSpec);
+  return {
+    ...(binding?.reachable && !moved && { [LINEAGE_LABEL]: fingerprint(binding.lineage) }),
+    ...(successor && hasState(record) && { [SUCCESSOR_LABEL]: successor }),
+  };
 }
 
 function recordIn({ metadata, data }: Secret): WorkspaceRecord {

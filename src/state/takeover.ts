@@ -1,8 +1,8 @@
 import { signalProcess } from '../tofu/process.ts';
-import { isRunning, type ProcessIdentity, processesOfRun, reach } from './liveness.ts';
-import { noteLockEvidence } from './locks.ts';
-import type { Run } from './record.ts';
+import { isRunning, processesOfRun, reach } from './liveness.ts';
+import type { ProcessIdentity, Run } from './record.ts';
 import type { StoredRecord } from './store.ts';
+import { noteRunDead, noteRunSignalled } from './transitions/runs.ts';
 
 /** What can be seen of a run's processes. Undefined means that we cannot tell. */
 export interface Sighting {
@@ -23,7 +23,10 @@ export function judge(run: Run, { controller, tofu }: Sighting, now: number): Ve
   return controller && now <= expiresAt + run.graceMs ? 'wait' : 'interrupt';
 }
 
-/** Whether the record's run is over. A tofu on this host that has outlived its claim is brought to an end. */
+/**
+ * Whether the record's run is over. A tofu on this host that has outlived its claim is brought to an end. Call it only
+ * where no pass of this process can be running the Workspace.
+ */
 export async function isOver(record: StoredRecord, run: Run, self: ProcessIdentity): Promise<boolean> {
   if (run.ended) return true;
   const view = run.process.instance === self.instance ? 'ended' : reach(run.process, self);
@@ -35,9 +38,7 @@ export async function isOver(record: StoredRecord, run: Run, self: ProcessIdenti
   }[view];
   const verdict = judge(run, sighting, Date.now());
   if (tofu && verdict === 'interrupt') {
-    await record.update(
-      (value) => value.run?.id === run.id && Object.assign(value.run, { signalledAt: new Date().toISOString() }),
-    );
+    await record.updateIf((value) => value.run?.id === run.id, noteRunSignalled);
     signalProcess(tofu, 'SIGTERM');
   }
   if (tofu && verdict === 'kill') signalProcess(-tofu, 'SIGKILL');
@@ -45,10 +46,5 @@ export async function isOver(record: StoredRecord, run: Run, self: ProcessIdenti
   // Plugins and provisioners do not end with their tofu, and could still be making things.
   for (const pid of others) signalProcess(pid, 'SIGKILL');
   // The run may have renewed its claim or ended while we looked.
-  return record.update((value) => {
-    if (value.run?.id !== run.id || value.run.expiresAt !== run.expiresAt) return false;
-    value.run.ended ??= 'interrupted';
-    noteLockEvidence(value, value.run);
-    return true;
-  });
+  return record.updateIf((value) => value.run?.id === run.id && value.run.expiresAt === run.expiresAt, noteRunDead);
 }

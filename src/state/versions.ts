@@ -1,8 +1,5 @@
 import type { StateVersion, WorkspaceRecord } from './record.ts';
 
-const MAX_EARLIER = 5;
-const MAX_EARLIER_BYTES = 32 * 1024 * 1024;
-
 /** What can be told of a state file without decrypting it. */
 export interface Snapshot {
   lineage: string;
@@ -20,7 +17,7 @@ export interface Ancestry {
 }
 
 export function versionOf(
-  record: Readonly<WorkspaceRecord>,
+  record: WorkspaceRecord,
   kind: StateVersion['kind'],
   tofuWorkspace: string,
 ): StateVersion | undefined {
@@ -33,7 +30,7 @@ export function versionOf(
  * lacks some that it has.
  */
 export function compare(
-  record: Readonly<WorkspaceRecord>,
+  record: WorkspaceRecord,
   tofuWorkspace: string,
   disk: Snapshot,
   { base, baseSerial, offered }: Ancestry,
@@ -54,30 +51,10 @@ export function compare(
   return (base === undefined && !offered) || base === disk.sha256 ? 'stale' : 'forked';
 }
 
-export function addVersion(record: WorkspaceRecord, added: StateVersion): void {
-  const isReplaced = ({ kind, tofuWorkspace }: StateVersion): boolean =>
-    kind === added.kind && tofuWorkspace === added.tofuWorkspace;
-  // The many saves of one run are one step of history.
-  const others = record.states.filter((version) => !(isReplaced(version) && added.run && version.run === added.run));
-  if (added.kind === 'current') for (const version of others.filter(isReplaced)) version.kind = 'earlier';
-  record.states = [added, ...others];
-  prune(record);
+export function isInUseBy(tofuWorkspace: string, version: StateVersion): boolean {
+  return ['current', 'errored'].includes(version.kind) && version.tofuWorkspace === tofuWorkspace;
 }
 
-export function relabel(
-  record: WorkspaceRecord,
-  which: (version: StateVersion) => boolean,
-  kind: StateVersion['kind'],
-): void {
-  for (const version of record.states.filter(which)) version.kind = kind;
-  prune(record);
-}
-
-function prune(record: WorkspaceRecord): void {
-  let [count, bytes] = [0, 0];
-  record.states = record.states.filter(({ kind, blob }) => {
-    if (kind !== 'earlier') return true;
-    bytes += blob.bytes;
-    return ++count <= MAX_EARLIER && bytes <= MAX_EARLIER_BYTES;
-  });
+export function isHistory({ kind }: StateVersion): boolean {
+  return kind === 'earlier' || kind === 'retired';
 }

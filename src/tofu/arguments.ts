@@ -13,6 +13,8 @@ const PLANNING = [...VARIABLES, ...SELECTORS, 'refresh', 'refresh-only', 'destro
 const SHARED = ['parallelism', 'state', 'deprecation'];
 /** We set these ourselves, and -show-sensitive would put secrets in the log. */
 const RESERVED = ['json', 'out', 'input', 'no-color', 'auto-approve', 'detailed-exitcode', 'show-sensitive'];
+/** With these, init would copy every workspace of the old backend over the new one's, other Workspaces' included. */
+const MIGRATION = ['migrate-state', 'force-copy'];
 const TAKES_VALUE = [...VARIABLES, ...SELECTORS, ...SHARED, 'out', 'lock-timeout', 'backup', 'state-out'];
 
 function parse(args: readonly string[]): Option[] {
@@ -37,6 +39,15 @@ function except(args: readonly string[], names: string[]): string[] {
 export const withoutReserved = (args: readonly string[]): string[] => except(args, RESERVED);
 
 export const variableOptions = (args: readonly string[]): string[] => only(args, VARIABLES);
+
+export const lockOptions = (args: readonly string[]): string[] => only(args, ['lock', 'lock-timeout']);
+
+export const optionsForInit = (args: readonly string[]): string[] => except(args, [...RESERVED, ...MIGRATION]);
+
+export const asksToMigrate = (args: readonly string[]): boolean => MIGRATION.some((name) => isOn(args, name));
+
+/** Whether a plan with these arguments may leave resources out. */
+export const isTargeted = (args: readonly string[]): boolean => only(args, SELECTORS).length > 0;
 
 /** The part of `applyArgs` or `destroyArgs` that goes to the plan. */
 export const optionsForPlan = (args: readonly string[]): string[] => only(args, [...PLANNING, ...SHARED]);

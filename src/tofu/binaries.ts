@@ -53,6 +53,7 @@ function isExecutable(path: string): Promise<boolean> {
 async function versionOf(path: string): Promise<string> {
   const { stdout, stderr, shortMessage } = await execa(path, ['version'], {
     stdin: 'ignore',
+    env: { TF_CLI_ARGS: undefined },
     timeout: 60_000,
     reject: false,
   });

@@ -1,15 +1,18 @@
 import { gzipSync } from 'node:zlib';
 import { findCause } from '../errors.ts';
-import { truncate } from '../text.ts';
+import { listSome, truncate } from '../text.ts';
 
-/** Its `snippet` is left out on purpose: the quoted line may be from a file of secrets. */
 export interface Diagnostic {
   severity: string;
   summary: string;
   detail?: string;
   address?: string;
   range?: { filename: string; start: { line: number } };
+  /** The heading of the block. The quoted line is left out on purpose: it may be from a file of secrets. */
+  snippet?: { context?: string | null };
 }
+
+type Mask = (text: string) => string;
 
 export type ErrorFormat = 'plain' | 'encoded';
 
@@ -20,10 +23,13 @@ const PREFIX = 'OpenTofu encountered an error. Summary: ';
 /** A command that failed. The message is safe to publish; `diagnostics` are as tofu gave them, and are not. */
 export class TofuError extends Error {
   readonly diagnostics: Diagnostic[];
+  /** When the command began. */
+  readonly startedAt: number;
 
-  constructor(diagnostics: Diagnostic[], mask: (text: string) => string, format: ErrorFormat) {
-    super(describeErrors(diagnostics, mask, format));
+  constructor(message: string, diagnostics: Diagnostic[], startedAt: number) {
+    super(message);
     this.diagnostics = diagnostics;
+    this.startedAt = startedAt;
   }
 
   /** tofu has no error codes, so the few errors that we act on are known by their words. */
@@ -49,10 +55,20 @@ export function diagnosticsOfText(text: string): Diagnostic[] {
     });
 }
 
-export function describeErrors(diagnostics: Diagnostic[], mask: (text: string) => string, format: ErrorFormat): string {
+/** The error of a deletion has no address, since the resource may be in no file. Only the stream says which ones failed. */
+export function withAddresses(diagnostics: Diagnostic[], failed: string[]): Diagnostic[] {
+  const named = new Set(diagnostics.map(({ address }) => address));
+  const unnamed = failed.filter((address) => !named.has(address)).sort();
+  if (unnamed.length === 0) return diagnostics;
+  const address = `${unnamed.length > 1 ? 'one of ' : ''}${listSome(unnamed)}`;
+  return diagnostics.map((diagnostic) => (diagnostic.address ? diagnostic : { ...diagnostic, address }));
+}
+
+/** `maskPlace` is for addresses and file names. */
+export function describeErrors(diagnostics: Diagnostic[], mask: Mask, format: ErrorFormat, maskPlace = mask): string {
   // Resources fail in parallel, so the order differs from run to run.
   const ordered = diagnostics.toSorted((a, b) => placeOf(a).localeCompare(placeOf(b), 'en', { numeric: true }));
-  const texts = [...new Set(ordered.slice(0, 200).map((diagnostic) => describe(diagnostic, mask)))];
+  const texts = [...new Set(ordered.slice(0, 200).map((diagnostic) => describe(diagnostic, mask, maskPlace)))];
   const shown = texts.slice(0, MAX_SHOWN);
   if (format === 'encoded') {
     const summary = truncate(oneLine(mask(ordered[0]?.summary ?? '')), 200);
@@ -67,12 +83,13 @@ function placeOf({ range, address }: Diagnostic): string {
   return [address, range && `${range.filename} line ${range.start.line}`].filter(Boolean).join(', ');
 }
 
-function describe(diagnostic: Diagnostic, mask: (text: string) => string): string {
+function describe(diagnostic: Diagnostic, mask: Mask, maskPlace: Mask): string {
   // Masked before and after the line breaks go, since either may be how a secret is written.
   const clean = (text: string): string => withoutVolatile(mask(oneLine(mask(text))));
   const place = placeOf(diagnostic);
   const heading =
-    truncate(clean(diagnostic.summary), MAX_LENGTH_EACH / 2) + (place && ` (${truncate(clean(place), 200)})`);
+    truncate(clean(diagnostic.summary), MAX_LENGTH_EACH / 2) +
+    (place && ` (${truncate(oneLine(maskPlace(place)), 200)})`);
   const detail = clean(diagnostic.detail ?? '');
   return detail ? `${heading}: ${keepEnds(detail, MAX_LENGTH_EACH - heading.length)}` : heading;
 }

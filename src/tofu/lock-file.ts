@@ -12,6 +12,10 @@ export function outgrownProviders(error: unknown): string[] {
   return [...refusals].map(([, address = '']) => address);
 }
 
+export function providersIn(lockFile: string): string[] {
+  return [...lockFile.matchAll(/^provider\s+"([^"]+)"/gm)].map(([, address = '']) => address);
+}
+
 /** For a file that tofu wrote. Unlike -upgrade, this leaves the other providers at their versions. */
 export function withoutProviders(lockFile: string, addresses: string[]): string {
   return lockFile.replace(/^provider "([^"]+)" \{$.*?^\}\n?/gms, (block, address) =>

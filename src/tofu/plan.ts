@@ -1,3 +1,4 @@
+import type { Diagnostic } from './diagnostics.ts';
 import type { Message } from './stream.ts';
 
 export interface Change {
@@ -5,6 +6,7 @@ export interface Change {
   /** tofu's word for it: create, update, replace, delete, import, move, remove (from the state only) or read. */
   action: string;
   importing?: boolean;
+  moving?: boolean;
 }
 
 /** Whose arguments a plan is made with: `planArgs`, `applyArgs` or `destroyArgs`. */
@@ -17,22 +19,75 @@ export interface Plan {
   /** Outside changes that bear on this plan. */
   drift: Change[];
   changedOutputs: string[];
+  /** As a person would read them. They are not masked. */
+  warnings: string[];
+  /** Whether a warning comes from a `check` block, so that the plan is worth asking which ones fail. */
+  mayFailChecks: boolean;
   /** The -replace options that it was made with, beyond the user's own. */
   replacements: string[];
   /** Absent where the backend runs remotely and cannot save a plan. */
   file: string | undefined;
 }
 
-/** Adds what one line of `tofu plan -json` says to the plan. */
-export function notePlanned(plan: Plan, { type, change, outputs }: Message): void {
-  if (type === 'outputs') {
-    plan.changedOutputs = Object.entries(outputs ?? {}).flatMap(([name, { action }]) =>
-      action === 'noop' ? [] : name,
-    );
-  } else if (change && (type === 'planned_change' || type === 'resource_drift')) {
-    const entry = { address: change.resource.addr, action: change.action ?? '', importing: Boolean(change.importing) };
-    (type === 'planned_change' ? plan.changes : plan.drift).push(entry);
+const MAX_WARNINGS = 50;
+
+/** Builds a plan from the lines of `tofu plan -json`. */
+export class PlanReader {
+  readonly #plan: Plan;
+  /** As the summary counts them. Undefined until it has come. */
+  #deletions: number | undefined;
+  #readsForChecks = false;
+
+  constructor(options: Pick<Plan, 'purpose' | 'file' | 'replacements'>) {
+    const nothing = { changes: [], drift: [], changedOutputs: [], warnings: [] };
+    this.#plan = { ...options, ...nothing, hasChanges: false, mayFailChecks: false };
   }
+
+  note({ type, change, changes, outputs, diagnostic }: Message): void {
+    const plan = this.#plan;
+    if (diagnostic?.severity === 'warning') this.#noteWarning(diagnostic);
+    if (type === 'change_summary') this.#deletions = changes?.remove;
+    if (type === 'outputs')
+      plan.changedOutputs = Object.entries(outputs ?? {}).flatMap(([name, { action }]) =>
+        action === 'noop' ? [] : name,
+      );
+    if (!change || (type !== 'planned_change' && type !== 'resource_drift')) return;
+    const { resource, action = '', reason, importing, previous_resource } = change;
+    // Every plan reads the data sources of check blocks and opens ephemeral resources, and neither changes anything.
+    if (reason === 'read_because_check_nested') this.#readsForChecks = true;
+    else if (action !== 'open') {
+      const entry = {
+        address: resource.addr,
+        action,
+        importing: Boolean(importing),
+        moving: Boolean(previous_resource),
+      };
+      (type === 'planned_change' ? plan.changes : plan.drift).push(entry);
+    }
+  }
+
+  /** `isApplicable` is what the exit code says. */
+  finish(isApplicable: boolean): Plan {
+    const plan = this.#plan;
+    // Lines that a full disk has swallowed must not hide a deletion from those who would have to approve it.
+    if (plan.file && isApplicable && (this.#deletions === undefined || this.#deletions > deletedBy(plan).length))
+      throw new Error("tofu's account of the plan is incomplete; the disk may be full");
+    return { ...plan, hasChanges: isApplicable && !(this.#readsForChecks && subjectsOf(plan).length === 0) };
+  }
+
+  #noteWarning({ summary, detail, range, snippet }: Diagnostic): void {
+    const plan = this.#plan;
+    // tofu does not say which block a line of JSON is in.
+    plan.mayFailChecks ||= Boolean(snippet?.context?.startsWith('check ') || range?.filename.endsWith('.json'));
+    const place = range ? ` (${range.filename} line ${range.start.line})` : '';
+    if (plan.warnings.length < MAX_WARNINGS)
+      plan.warnings.push(`Warning: ${summary}${place}${detail ? `\n${detail}` : ''}`);
+  }
+}
+
+/** Whether applying the plan would touch nothing but the outputs in the state. */
+export function changesOnlyOutputs({ changes, changedOutputs }: Plan): boolean {
+  return changes.length === 0 && changedOutputs.length > 0;
 }
 
 /** What a plan touches, in a fixed order. */
@@ -53,4 +108,13 @@ export function deletedBy({ changes }: Plan): string[] {
 
 export function createdBy({ changes }: Plan): string[] {
   return changes.filter(({ action }) => action === 'create' || action === 'replace').map(({ address }) => address);
+}
+
+/** A line for each change, for when tofu cannot be asked to show the plan. */
+export function outlineOf({ changes, changedOutputs }: Plan): string {
+  const lines = [
+    ...changes.map(({ action, address }) => `${action} ${address}`),
+    ...changedOutputs.map((name) => `output ${name}`),
+  ];
+  return lines.map((line) => `${line}\n`).join('');
 }

@@ -13,6 +13,8 @@ export interface Command {
   /** A private directory for the output files. */
   scratch: string;
   signal: AbortSignal;
+  /** Ends the process group at once, also after `signal` has fired. */
+  kill?: AbortSignal | undefined;
   /** Gets each line while the command runs. Without it, the result has the whole output. */
   onLine?: (line: string) => void;
 }
@@ -40,6 +42,7 @@ const MAX_ARGUMENT_BYTES = 128 * 1024 - 1;
  */
 export async function runProcess(command: Command): Promise<Exit> {
   command.signal.throwIfAborted();
+  command.kill?.throwIfAborted();
   checkPassable(command);
   const files: FileHandle[] = [];
   try {
@@ -72,10 +75,15 @@ async function supervise(command: Command, stdout: FileHandle, stderr: FileHandl
     const { reason } = stop.signal;
     const graceMs = reason instanceof Interruption ? reason.graceMs : 60_000;
     // Once, and tofu alone: a second signal or one to its plugins would make it quit without saving.
-    if (graceMs > 0) signalProcess(pid, 'SIGTERM');
+    if (!command.kill?.aborted) signalProcess(pid, 'SIGTERM');
     killTimer = setTimeout(() => signalProcess(-pid, 'SIGKILL'), graceMs);
   });
-  const unlink = forwardAbort(command.signal, stop);
+  const kill = new AbortController();
+  kill.signal.addEventListener('abort', () => {
+    signalProcess(-pid, 'SIGKILL');
+    stop.abort(kill.signal.reason);
+  });
+  const links = [...(command.kill ? [forwardAbort(command.kill, kill)] : []), forwardAbort(command.signal, stop)];
 
   const follower = command.onLine && new LineFollower(stdout, command.onLine);
   let following = Promise.resolve();
@@ -92,7 +100,7 @@ async function supervise(command: Command, stdout: FileHandle, stderr: FileHandl
 
   const result = await child;
   clearInterval(ticker);
-  unlink();
+  for (const unlink of links) unlink();
   await following;
   clearTimeout(killTimer);
   // After a clean exit, what a provisioner left running in the background is meant to stay.

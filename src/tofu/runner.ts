@@ -1,7 +1,14 @@
 import { messageOf } from '../errors.ts';
 import { leavesOf } from '../json.ts';
 import type { Binary } from './binaries.ts';
-import { type Diagnostic, diagnosticsOfText, type ErrorFormat, TofuError } from './diagnostics.ts';
+import {
+  type Diagnostic,
+  describeErrors,
+  diagnosticsOfText,
+  type ErrorFormat,
+  TofuError,
+  withAddresses,
+} from './diagnostics.ts';
 import { type Exit, runProcess } from './process.ts';
 import { Redactor } from './redactor.ts';
 import type { State } from './state.ts';
@@ -19,7 +26,10 @@ export interface RunnerOptions {
 }
 
 export interface RunControl {
+  /** Interrupts tofu, which then has time to save its state. */
   signal: AbortSignal;
+  /** Ends tofu at once, also after an interrupt. */
+  kill?: AbortSignal | undefined;
   onMessage?: (message: Message) => void;
   /** On top of the runner's own. Undefined removes a variable. */
   env?: Record<string, string | undefined>;
@@ -27,7 +37,6 @@ export interface RunControl {
 
 export interface Invocation extends RunControl {
   args: string[];
-  cwd?: string;
   /** The name under which a command with -json output is logged. Without it, the output is returned. */
   operation?: string;
   successCodes?: number[];
@@ -54,17 +63,20 @@ export class Runner {
     operation,
     successCodes = [0],
     signal,
+    kill,
     onMessage,
     onFailure,
-    cwd,
   }: Invocation): Promise<Exit> {
     const { binary, directory, scratch, onLog } = this.#options;
     const errors: Message[] = [];
+    const failed: string[] = [];
+    const startedAt = Date.now();
     let looseErrors = '';
     const onLine = (line: string): void => {
       const message = parseMessage(line);
       const id = message.hook?.id_value ?? message.change?.importing?.id;
       if (id) this.#noteId(id);
+      if (message.type === 'apply_errored' && message.hook) failed.push(message.hook.resource.addr);
       const isError = message.diagnostic?.severity === 'error';
       if (isError && errors.length < MAX_DIAGNOSTICS) errors.push(message);
       else if (message['@level'] === 'error') looseErrors = `${looseErrors}\n${message['@message']}`.slice(-20_000);
@@ -75,17 +87,20 @@ export class Runner {
     const exit = await runProcess({
       binary: binary.path,
       args,
-      cwd: cwd ?? directory,
+      cwd: directory,
       env: Object.fromEntries(variables.filter((entry): entry is [string, string] => entry[1] !== undefined)),
       scratch,
       signal,
+      kill,
       ...(operation && { onLine }),
     });
     if (exit.code !== undefined && successCodes.includes(exit.code)) return exit;
     if (!signal.aborted) await onFailure?.().catch(() => {});
     for (const text of [...errors.map(readableText), exit.stderr]) if (operation && text) onLog?.(operation, text);
     const diagnostics = errors.flatMap(({ diagnostic }) => diagnostic ?? []);
-    throw this.#failure(exit, diagnostics.length > 0 ? diagnostics : diagnosticsOfText(looseErrors || exit.stderr));
+    const reasons =
+      diagnostics.length > 0 ? withAddresses(diagnostics, failed) : diagnosticsOfText(looseErrors || exit.stderr);
+    throw this.#failure(exit, reasons, startedAt);
   }
 
   /** Keeps the state's sensitive outputs and resource IDs out of later messages. */
@@ -101,7 +116,7 @@ export class Runner {
     if (id.length >= MIN_ID_LENGTH) this.#resourceIds.addValue(id);
   }
 
-  #failure(exit: Exit, diagnostics: Diagnostic[]): Error {
+  #failure(exit: Exit, diagnostics: Diagnostic[], startedAt: number): Error {
     if (exit.interruption) {
       const ending = exit.killedBy === 'SIGKILL' ? 'did not stop in time and was killed' : 'was interrupted';
       return new Error(`${messageOf(exit.interruption)}; tofu ${ending}`, { cause: exit.interruption });
@@ -113,6 +128,9 @@ export class Runner {
     const { redactor, errorFormat } = this.#options;
     const unexplained = { severity: 'error', summary: `tofu exited with code ${exit.code} and gave no reason` };
     const mask = (text: string): string => this.#resourceIds.mask(redactor.mask(text));
-    return new TofuError(diagnostics.length > 0 ? diagnostics : [unexplained], mask, errorFormat);
+    const reasons = diagnostics.length > 0 ? diagnostics : [unexplained];
+    // A resource is often named after its ID, and its address is no secret: plans show it.
+    const message = describeErrors(reasons, mask, errorFormat, (place) => redactor.mask(place));
+    return new TofuError(message, reasons, startedAt);
   }
 }

@@ -55,7 +55,7 @@ export function parseState(text: string): State | undefined {
     .filter(({ mode }) => mode === 'managed')
     .flatMap(({ module, type, name, instances }) =>
       instances.map(({ index_key: key, attributes, deposed }) => {
-        const index = key === undefined ? '' : `[${JSON.stringify(key)}]`;
+        const index = key === undefined ? '' : `[${typeof key === 'string' ? quoteKey(key) : key}]`;
         return {
           address: `${module ? `${module}.` : ''}${type}.${name}${index}`,
           id: deposed ? undefined : attributes?.id,
@@ -64,4 +64,28 @@ export function parseState(text: string): State | undefined {
     );
   const ids = new Map(instances.flatMap(({ address, id }) => (typeof id === 'string' ? [[address, id] as const] : [])));
   return { lineage, serial, resources: instances.map(({ address }) => address), outputs: outputs ?? {}, ids };
+}
+
+const ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t', '"': '\\"', '\\': '\\\\' };
+
+/** As tofu writes a key in an address, which is in HCL's quoting and not JSON's. */
+function quoteKey(key: string): string {
+  const escaped = key.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (char) => {
+    const hex = (char.codePointAt(0) ?? 0).toString(16);
+    return ESCAPES[char] ?? (hex.length > 4 ? `\\U${hex.padStart(8, '0')}` : `\\u${hex.padStart(4, '0')}`);
+  });
+  return `"${escaped.replace(/([$%])\{/g, '$1$1{')}"`;
+}
+
+/** Whether the address is that of the resource, or of the block or module that has it. */
+export function covers(address: string, resource: string): boolean {
+  const isModule = /(^|\.)module\.[^.[]+(\[.*\])?$/.test(address);
+  return resource === address || resource.startsWith(`${address}[`) || (isModule && resource.startsWith(`${address}.`));
+}
+
+export function resourceTypeOf(address: string): string | undefined {
+  return address
+    .replace(/\[("(?:[^"\\]|\\.)*"|\d+)\]/g, '')
+    .split('.')
+    .at(-2);
 }

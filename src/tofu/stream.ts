@@ -12,7 +12,7 @@ export interface Message {
   '@timestamp'?: string;
   type?: string;
   diagnostic?: Diagnostic;
-  change?: Subject & { importing?: { id?: string } };
+  change?: Subject & { reason?: string; previous_resource?: { addr: string }; importing?: { id?: string } };
   hook?: Subject & { id_value?: string };
   changes?: { remove: number };
   outputs?: Record<string, { action?: string }>;

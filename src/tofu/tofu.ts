@@ -1,17 +1,28 @@
 import { join, resolve } from 'node:path';
-import { join as joinWords, split as splitWords } from 'shlex';
 import { readTextIfPresent, removeAll, replaceFile } from '../files.ts';
 import { parseExact } from '../json.ts';
-import { isOn, optionsForApply, optionsForPlan, planAlike, variableOptions, withoutReserved } from './arguments.ts';
+import {
+  asksToMigrate,
+  isOn,
+  isTargeted,
+  lockOptions,
+  optionsForApply,
+  optionsForInit,
+  optionsForPlan,
+  planAlike,
+  variableOptions,
+  withoutReserved,
+} from './arguments.ts';
+import { BACKEND_NOTE, type Backend, localBackendAt, REMOTE_BACKENDS, readBackend, withBackend } from './backend.ts';
 import { isAtLeast } from './binaries.ts';
-import { standInFor } from './decrypt.ts';
 import { saysThat } from './diagnostics.ts';
-import { deletedBy, notePlanned, type Plan, type Purpose } from './plan.ts';
+import { type Plan, PlanReader, type Purpose } from './plan.ts';
 import { changesInPlan, stateInPlan } from './plan-file.ts';
 import { changesInJson, type PlanJson } from './plan-json.ts';
-import { type Invocation, type RunControl, Runner, type RunnerOptions } from './runner.ts';
+import { type RunControl, Runner, type RunnerOptions } from './runner.ts';
 import { removeSmuggledVariables, smuggleVariables } from './saved-plan-variables.ts';
 import { NO_STATE, parseState, type State } from './state.ts';
+import { UserArguments, type UserCommand } from './user-arguments.ts';
 
 export interface TofuOptions extends RunnerOptions {
   /** The name of the tofu workspace. */
@@ -19,7 +30,7 @@ export interface TofuOptions extends RunnerOptions {
   /** -var and -var-file options for every command. */
   variables: string[];
   /** The user's own arguments. */
-  args: Record<Purpose | 'init', string[]>;
+  args: Record<UserCommand, string[]>;
 }
 
 export interface PlanOptions extends Pick<RunControl, 'signal' | 'env'> {
@@ -29,13 +40,13 @@ export interface PlanOptions extends Pick<RunControl, 'signal' | 'env'> {
 }
 
 export const DEFAULT_WORKSPACE = 'default';
-export const REMOTE_BACKENDS = ['remote', 'cloud'];
 const QUIET = ['-json', '-no-color', '-input=false'];
 
 /** The tofu commands of one Workspace. */
 export class Tofu {
   readonly #options: TofuOptions;
   readonly #runner: Runner;
+  readonly #user: UserArguments;
   #lastState: State | undefined;
 
   constructor(options: TofuOptions) {
@@ -43,6 +54,7 @@ export class Tofu {
     if (options.workspace !== DEFAULT_WORKSPACE) env.TF_WORKSPACE = options.workspace;
     this.#options = { ...options, env };
     this.#runner = new Runner(this.#options);
+    this.#user = new UserArguments(options.args, env);
   }
 
   /** What tofu runs with, and passes on to its plugins. */
@@ -75,30 +87,37 @@ export class Tofu {
   }
 
   get upgradesOnInit(): boolean {
-    return isOn(this.#allArgs('init'), 'upgrade');
+    return isOn(this.#user.of('init'), 'upgrade');
+  }
+
+  /** Whether the user wants the state to follow a change of backend. */
+  get migratesState(): boolean {
+    return asksToMigrate(this.#user.of('init'));
+  }
+
+  get destroysEverything(): boolean {
+    return !isTargeted(this.#user.of('destroy'));
   }
 
   /** Whether a plan made with `planArgs` is also the one that `applyArgs` ask for. */
   get checkCanBeApplied(): boolean {
-    return planAlike(this.#allArgs('plan'), this.#allArgs('apply'));
+    return planAlike(this.#user.of('plan'), this.#user.of('apply'));
   }
 
-  /** The type of the backend that the last init found; undefined if none is declared. */
-  async backend(): Promise<string | undefined> {
-    const text = await readTextIfPresent(join(this.dataDirectory, 'terraform.tfstate'));
-    return text ? (JSON.parse(text) as { backend?: { type?: string } }).backend?.type : undefined;
+  /** What the last init found; undefined if no backend is declared. */
+  backend(): Promise<Backend | undefined> {
+    return readBackend(this.dataDirectory);
   }
 
-  /** `isNew` says that the tofu workspace most likely does not exist yet. */
+  /** Configures the backend afresh, as in a new pod. `isNew` says that the tofu workspace most likely does not exist yet. */
   async init(env: Record<string, string | undefined>, signal: AbortSignal, isNew = false): Promise<void> {
-    const { variables, args } = this.#options;
-    // Starting afresh makes new backend settings work as they would in a new pod, unless the user asks to migrate.
-    const migrates = ['migrate-state', 'force-copy'].some((option) => isOn(this.#allArgs('init'), option));
-    if (!migrates) await removeAll(join(this.dataDirectory, 'terraform.tfstate'));
+    await removeAll(join(this.dataDirectory, BACKEND_NOTE));
     await removeAll(join(this.dataDirectory, 'environment'));
-    const init = { args: ['init', ...QUIET, ...variables, ...withoutReserved(args.init)], operation: 'init', signal };
+    const user = this.#user.handOver('init', 'init', optionsForInit);
+    const init = { args: ['init', ...QUIET, ...this.#options.variables, ...user.args], operation: 'init', signal };
     // With the workspace selected, init also installs the providers that only its state needs, but fails if it is new.
-    const [selected, unselected] = [env, { ...env, TF_WORKSPACE: undefined }];
+    const selected = { ...env, ...user.env };
+    const unselected = { ...selected, TF_WORKSPACE: undefined };
     // An odd name is always put to init, which refuses it before it is used in a path.
     const startsUnselected = isNew && /^\w[\w.-]*$/.test(this.workspace);
     try {
@@ -112,79 +131,62 @@ export class Tofu {
 
   /** Plans without a lock: applying takes one, and refuses a plan whose state has changed since. */
   async plan(purpose: Purpose, { signal, replace = [], env, name = purpose }: PlanOptions): Promise<Plan> {
-    const { scratch, variables, args } = this.#options;
-    const runsRemotely = REMOTE_BACKENDS.includes((await this.backend()) ?? '');
+    const { scratch, variables } = this.#options;
+    const runsRemotely = REMOTE_BACKENDS.includes((await this.backend())?.type ?? '');
     const file = runsRemotely ? undefined : join(scratch, `${name}.tfplan`);
     const replacements = replace.map((address) => `-replace=${address}`);
-    const plan: Plan = { purpose, hasChanges: false, changes: [], drift: [], changedOutputs: [], file, replacements };
-    let deletions: number | undefined;
-    const select = purpose === 'plan' ? withoutReserved : optionsForPlan;
+    const reader = new PlanReader({ purpose, file, replacements });
+    const user = this.#user.handOver(purpose, 'plan', purpose === 'plan' ? withoutReserved : optionsForPlan);
     const mode = [...(file ? [`-out=${file}`] : []), ...(purpose === 'destroy' ? ['-destroy'] : []), ...replacements];
     const { code } = await this.#runner.run({
-      args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...variables, ...select(args[purpose])],
-      env: { ...env, TF_CLI_ARGS_plan: joinWords(select(this.#environmentArgs(purpose))) || undefined },
+      args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...variables, ...user.args],
+      env: { ...env, ...user.env },
       operation: 'plan',
       successCodes: [0, 2],
       signal,
-      onMessage: (message) => {
-        notePlanned(plan, message);
-        if (message.type === 'change_summary') deletions = message.changes?.remove;
-      },
+      onMessage: (message) => reader.note(message),
       onFailure: () => this.state(signal),
     });
-    // Lines that a full disk has swallowed must not hide a deletion from those who would have to approve it.
-    if (file && code === 2 && (deletions === undefined || deletions > deletedBy(plan).length)) {
-      throw new Error("tofu's account of the plan is incomplete; the disk may be full");
-    }
-    return { ...plan, hasChanges: code === 2 };
+    return reader.finish(code === 2);
   }
 
+  /** Applies the plan's file. Without one, tofu plans again with the same options, and applies that. */
   async apply(plan: Plan, control: RunControl): Promise<void> {
-    const { binary, directory, variables, args } = this.#options;
+    const { binary, directory, variables } = this.#options;
     const operation = plan.purpose === 'destroy' ? 'destroy' : 'apply';
-    const onFailure = (): Promise<State> => this.state(control.signal);
-    if (!plan.file) {
-      const direct = [
+    const run = (args: string[], env: RunControl['env']): Promise<unknown> =>
+      this.#runner.run({
+        ...control,
+        args,
+        env: { ...control.env, ...env },
         operation,
-        ...QUIET,
-        '-auto-approve',
-        ...plan.replacements,
-        ...variables,
-        ...withoutReserved(args[operation]),
-      ];
-      await this.#runner.run({ ...control, args: direct, operation, onFailure });
+        onFailure: () => this.state(control.signal),
+      });
+    if (!plan.file) {
+      const user = this.#user.handOver(operation, operation, withoutReserved);
+      await run([operation, ...QUIET, '-auto-approve', ...plan.replacements, ...variables, ...user.args], user.env);
       return;
     }
-    const inherited = this.#environmentArgs(operation);
-    const planVariables = [...variables, ...variableOptions(args[operation])];
-    const takesVariables = isAtLeast(binary, '1.11');
-    const inheritedVariables = takesVariables ? variableOptions(inherited) : [];
+    const options = this.#user.handOver(operation, 'apply', optionsForApply);
+    // tofu refuses other values than those that the plan was made with.
+    const planned = this.#user.handOver(plan.purpose, 'apply', variableOptions);
+    if (isAtLeast(binary, '1.11')) {
+      const inherited = [planned, options].flatMap(({ env }) => env.TF_CLI_ARGS_apply ?? []).join(' ') || undefined;
+      const args = ['apply', ...QUIET, ...variables, ...planned.args, ...options.args, plan.file];
+      await run(args, { ...options.env, TF_CLI_ARGS_apply: inherited });
+      return;
+    }
     try {
-      await this.#runner.run({
-        ...control,
-        args: [
-          'apply',
-          ...QUIET,
-          ...(takesVariables ? planVariables : []),
-          ...optionsForApply(args[operation]),
-          plan.file,
-        ],
-        env: {
-          ...control.env,
-          ...(!takesVariables && (await smuggleVariables(directory, planVariables))),
-          TF_CLI_ARGS_apply: joinWords([...inheritedVariables, ...optionsForApply(inherited)]) || undefined,
-        },
-        operation,
-        onFailure,
-      });
+      const smuggled = await smuggleVariables(directory, [...variables, ...planned.args]);
+      await run(['apply', ...QUIET, ...options.args, plan.file], { ...smuggled, ...options.env });
     } finally {
-      if (!takesVariables) await removeSmuggledVariables(directory);
+      await removeSmuggledVariables(directory);
     }
   }
 
-  /** The plan as a person would read it, with what the module marks sensitive left out. */
-  show(plan: Plan, signal: AbortSignal): Promise<string> {
-    return this.#show(plan, '-no-color', signal);
+  /** The plan as a person would read it, with what the module marks sensitive left out, and then its warnings. */
+  async show(plan: Plan, signal: AbortSignal): Promise<string> {
+    return [await this.#show(plan, '-no-color', signal), ...plan.warnings.map((text) => `${text}\n`)].join('\n');
   }
 
   async showJson(plan: Plan, signal: AbortSignal): Promise<PlanJson> {
@@ -203,18 +205,17 @@ export class Tofu {
   }
 
   async forget(addresses: string[], control: RunControl): Promise<void> {
-    const backup = `-backup=${join(this.#options.scratch, 'forget.backup')}`;
-    await this.#runner.run({
-      ...control,
-      args: ['state', 'rm', '-no-color', backup, ...this.#setupVariables, '--', ...addresses],
-    });
+    await this.#onState(
+      'state rm',
+      [`-backup=${join(this.#options.scratch, 'forget.backup')}`, '--', ...addresses],
+      control,
+    );
   }
 
   async #show({ file = '', purpose }: Plan, format: string, signal: AbortSignal): Promise<string> {
-    const { variables, args } = this.#options;
-    return (
-      await this.#runner.run({ args: ['show', format, ...variables, ...variableOptions(args[purpose]), file], signal })
-    ).stdout;
+    const { args, env } = this.#user.handOver(purpose, 'show', variableOptions);
+    return (await this.#runner.run({ args: ['show', format, ...this.#options.variables, ...args, file], env, signal }))
+      .stdout;
   }
 
   /** The state as it was stored when the plan was made. */
@@ -234,34 +235,41 @@ export class Tofu {
     return this.#read(state);
   }
 
+  /** The state that a workspace has in another backend, decrypted. Empty if there is none. */
+  pullFrom(backend: Backend, workspace: string, signal: AbortSignal): Promise<string> {
+    const { directory, scratch } = this.#options;
+    return withBackend(backend, { directory, dataDirectory: this.dataDirectory, scratch }, (dataDirectory) =>
+      this.#pull({ signal, env: { TF_DATA_DIR: dataDirectory, TF_WORKSPACE: workspace } }),
+    );
+  }
+
   /** tofu refuses if the backend has a newer state, or one of another lineage that is not empty. */
   async pushState(content: Buffer, signal: AbortSignal): Promise<void> {
-    const { directory, scratch } = this.#options;
-    const file = join(scratch, 'push.tfstate');
-    if (parseState(content.toString())) {
-      await replaceFile(file, content);
-    } else {
-      const cwd = await standInFor(directory, scratch, content);
-      await replaceFile(
-        file,
-        await this.#pull({ signal, cwd, env: { TF_WORKSPACE: undefined, TF_DATA_DIR: undefined } }),
-      );
-    }
-    await this.#runner.run({ args: ['state', 'push', '-no-color', ...this.#setupVariables, file], signal });
+    const file = join(this.#options.scratch, 'push.tfstate');
+    await replaceFile(file, content);
+    // "state push" takes only plain text, and only "state pull" decrypts.
+    if (!parseState(content.toString()))
+      await replaceFile(file, await this.pullFrom(localBackendAt(file), DEFAULT_WORKSPACE, signal));
+    await this.#onState('state push', [file], { signal });
   }
 
   async forceUnlock(lockId: string, signal: AbortSignal): Promise<void> {
-    await this.#runner.run({
-      args: ['force-unlock', '-no-color', '-force', ...this.#setupVariables, '--', lockId],
-      signal,
-    });
+    await this.#onState('force-unlock', ['-force', '--', lockId], { signal });
   }
 
-  async #pull(invocation: Omit<Invocation, 'args'>): Promise<string> {
-    const { stdout } = await this.#runner.run({
-      ...invocation,
-      args: ['state', 'pull', '-no-color', ...this.#setupVariables],
-    });
+  /** tofu refuses if the workspace still holds a resource. */
+  async deleteWorkspace(signal: AbortSignal): Promise<void> {
+    const { workspace } = this.#options;
+    if (workspace === DEFAULT_WORKSPACE) return;
+    try {
+      await this.#onState('workspace delete', ['--', workspace], { env: { TF_WORKSPACE: DEFAULT_WORKSPACE }, signal });
+    } catch (error) {
+      if (!saysThat(error, /Workspace .* doesn't exist/)) throw error;
+    }
+  }
+
+  async #pull(control: RunControl): Promise<string> {
+    const stdout = await this.#onState('state pull', [], control);
     // Warnings may come before the state.
     return stdout.slice(Math.max(stdout.search(/^\{/m), 0)).trim();
   }
@@ -271,34 +279,14 @@ export class Tofu {
     return this.#runner.noteSecretsOf(state);
   }
 
-  /** tofu refuses if the workspace still holds a resource. */
-  async deleteWorkspace(signal: AbortSignal): Promise<void> {
-    const { workspace } = this.#options;
-    if (workspace === DEFAULT_WORKSPACE) return;
-    try {
-      const args = ['workspace', 'delete', '-no-color', ...this.#setupVariables, '--', workspace];
-      await this.#runner.run({ args, env: { TF_WORKSPACE: DEFAULT_WORKSPACE }, signal });
-    } catch (error) {
-      if (!saysThat(error, /Workspace .* doesn't exist/)) throw error;
-    }
-  }
-
-  /** The variables that init had, which are all that a backend or its encryption can depend on. */
-  get #setupVariables(): string[] {
-    return [...this.#options.variables, ...variableOptions(this.#options.args.init)];
-  }
-
-  /** TF_CLI_ARGS_<command> holds arguments like the user's others, and is divided between plan and apply like them. */
-  #environmentArgs(command: Purpose | 'init'): string[] {
-    const name = `TF_CLI_ARGS_${command}`;
-    try {
-      return splitWords(this.#options.env[name] ?? '');
-    } catch (cause) {
-      throw new Error(`${name} has an unclosed quote or escape`, { cause });
-    }
-  }
-
-  #allArgs(command: Purpose | 'init'): string[] {
-    return [...this.#environmentArgs(command), ...this.#options.args[command]];
+  /** Gives a command the variables that init had, which are all that a backend or its encryption can depend on. */
+  async #onState(command: string, operands: string[], control: RunControl): Promise<string> {
+    const takesLock = !['state pull', 'force-unlock'].includes(command);
+    const user = this.#user.handOver('init', command, (args) => [
+      ...variableOptions(args),
+      ...(takesLock ? lockOptions(args) : []),
+    ]);
+    const args = [...command.split(' '), '-no-color', ...this.#options.variables, ...user.args, ...operands];
+    return (await this.#runner.run({ ...control, args, env: { ...control.env, ...user.env } })).stdout;
   }
 }

@@ -3,9 +3,13 @@ import { join, normalize, relative } from 'node:path';
 import { ifPresent, namesIn, readTextIfPresent, removeAll, replaceFile } from '../files.ts';
 import type { ObjectName } from '../objects.ts';
 import { isUnsaved, type LocalStateNote } from '../state/local-state.ts';
+import type { Backend } from '../tofu/backend.ts';
+import type { ConfigurationDigest } from '../tofu/configuration.ts';
 import { ERRORED_STATE } from '../tofu/state.ts';
 import { holds, removeInside } from './containment.ts';
 import type { Layout } from './layout.ts';
+import { DirectoryLock, type LockOptions } from './lock.ts';
+import { ShownPlans } from './shown-plans.ts';
 import { copyTree, listTree } from './tree.ts';
 
 export interface InstalledTree {
@@ -14,6 +18,8 @@ export interface InstalledTree {
   origin: string;
   revision: string;
   remoteSource: string;
+  /** Links that were not copied, because they lead outside. */
+  outsideLinks?: string[] | undefined;
 }
 
 export interface Initialization {
@@ -27,6 +33,15 @@ export interface Initialization {
   dataDirectory: string;
   /** The type of the backend that it found. */
   backend: string | undefined;
+  digest?: ConfigurationDigest | undefined;
+  /** It has to run again once the state is in place, which may need providers that the module no longer names. */
+  needsState?: boolean | undefined;
+}
+
+/** Where the state was before the module's backend changed. */
+export interface PreviousBackend {
+  backend: Backend;
+  tofuWorkspace: string;
 }
 
 const NOTES_VERSION = 1;
@@ -40,6 +55,7 @@ interface Notes {
   tree?: InstalledTree | undefined;
   initialized?: Initialization | undefined;
   localState?: LocalStateNote | undefined;
+  previousBackend?: PreviousBackend | undefined;
 }
 
 // The original provider leaves obsolete files of these names on a volume that we may inherit.
@@ -47,14 +63,20 @@ const INHERITED = /^(crossplane-provider-(config\.tf|opentofu-\d+\.tfvars(\.json
 
 /** The private directory of one Workspace. Only files that we put there are ever removed from it. */
 export class Workdir {
+  readonly uid: string;
   readonly path: string;
   readonly privatePath: string;
+  readonly shownPlans: ShownPlans;
+  #lock: DirectoryLock | undefined;
+  #isOpen = false;
   #notes: Notes | undefined;
   #owner: ObjectName | undefined;
 
   constructor(layout: Layout, uid: string) {
+    this.uid = uid;
     this.path = layout.moduleDirectory(uid);
     this.privatePath = join(layout.privateRoot, uid);
+    this.shownPlans = new ShownPlans(join(this.privatePath, 'plans'));
   }
 
   /** For files that last one pass, such as plans. */
@@ -78,11 +100,24 @@ export class Workdir {
     return this.#notes?.localState;
   }
 
+  get previousBackend(): PreviousBackend | undefined {
+    return this.#notes?.previousBackend;
+  }
+
+  /** False if a pass of this or another pod is at work here. Nothing may be changed without it. `close` undoes it. */
+  async lock(options: LockOptions): Promise<boolean> {
+    await mkdir(this.privatePath, { recursive: true, mode: 0o700 });
+    this.#lock = await DirectoryLock.acquire(join(this.privatePath, 'lock'), options);
+    return this.#lock !== undefined;
+  }
+
   async open({ namespace, name }: ObjectName): Promise<void> {
     this.#owner = { namespace, name };
+    this.#isOpen = true;
     const isNew = await mkdir(this.path, { recursive: true, mode: 0o700 });
     await mkdir(this.scratch, { recursive: true, mode: 0o700 });
-    if (!isNew) await this.readNotes();
+    // A plan can refer to files that were made along with it.
+    await (isNew ? this.shownPlans.clear() : this.readNotes());
   }
 
   async freeBytes(): Promise<number> {
@@ -102,7 +137,9 @@ export class Workdir {
 
   /** A pass that only waited leaves the scratch directory, which may be that of the run it waits for. */
   async close(): Promise<void> {
-    if (this.#owner) await removeAll(this.scratch);
+    await this.#lock?.release(async () => {
+      if (this.#isOpen) await removeAll(this.scratch);
+    });
   }
 
   /** Whether it has the only copy of a state. */
@@ -164,7 +201,8 @@ export class Workdir {
   /** Replaces the files of the previous tree. Modules write into their directory, so a shared tree is copied. */
   async installTree(tree: InstalledTree, from: string): Promise<void> {
     if (this.tree?.id !== tree.id) {
-      const files = await listTree(from);
+      const leftOut = new Set(tree.outsideLinks);
+      const files = (await listTree(from)).filter((file) => !leftOut.has(file));
       await this.removeTree(files);
       await replaceFile(this.#treeFile, JSON.stringify(files));
       await copyTree(from, this.path, files);
@@ -190,6 +228,10 @@ export class Workdir {
 
   noteLocalState(localState: LocalStateNote | undefined): Promise<void> {
     return this.#note({ localState });
+  }
+
+  notePreviousBackend(previousBackend: PreviousBackend | undefined): Promise<void> {
+    return this.#note({ previousBackend });
   }
 
   get #notesFile(): string {

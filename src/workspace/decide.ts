@@ -1,23 +1,30 @@
-import { APPROVE } from '../api/annotations.ts';
+import { APPROVE, FORGET } from '../api/annotations.ts';
 import type { ForProvider } from '../api/workspace-schema.ts';
+import { RECONCILE_REQUESTED } from '../crossplane/annotations.ts';
 import type { Permissions } from '../crossplane/policies.ts';
 import { kubeTime } from '../objects.ts';
+import { applyBackoffMs } from '../scheduler/timing.ts';
 import { listSome } from '../text.ts';
-import { deletedBy, type Plan, subjectsOf } from '../tofu/plan.ts';
-import type { Unsettled, UpToDate, UpToDateReason } from './pass.ts';
+import { changesOnlyOutputs, deletedBy, type Plan, subjectsOf } from '../tofu/plan.ts';
+import type { HoldDetails, Unsettled, UpToDate, UpToDateReason } from './pass.ts';
+import type { Wait } from './steer/ordering.ts';
 import { nextOpening } from './steer/windows.ts';
 
 /** What decides whether any plan, a destroy included, may be applied now. */
 export interface Clearance {
-  rules: Pick<ForProvider, 'requireApproval' | 'driftPolicy' | 'applyWindows'>;
+  rules: Pick<ForProvider, 'requireApproval' | 'driftPolicy' | 'applyWindows' | 'applyMode' | 'maxApplyAttempts'>;
   planOnly: boolean;
   /** Made with `applyArgs` or `destroyArgs`. It is what would be applied. */
   plan: Plan;
   planId: string | undefined;
-  /** The spec may rely on that forget, so its deletions may not be meant. */
+  /** The spec may rely on a forget that did not happen, so what the apply deletes may not be meant. */
   isForgetRefused: boolean;
   /** The approve annotation, and whether it has been acted on before. */
   approval: { id: string; isUsed: boolean } | undefined;
+  /** Hash of what is being asked for, and the applies of it that have failed in a row. */
+  request: string;
+  failures: { count: number; lastAt: number } | undefined;
+  pollMs: number;
   now: number;
 }
 
@@ -34,7 +41,9 @@ export interface Situation extends Clearance {
   /** The resources on which the plan undoes an outside change. Known only under `driftPolicy: Report`. */
   reverted: string[];
   /** Why a Workspace that this one depends on is not ready to be built on. */
-  waitingFor: string | undefined;
+  waitingFor: Wait | undefined;
+  /** Whether even a clean plan is to be applied, because that rewrites encryption, providers and dependencies in the state. */
+  isRewriteDue: boolean;
 }
 
 export interface Hold extends UpToDate {
@@ -49,66 +58,119 @@ const APPLIES_TO_SETTLE = 2;
 /** What looked like a change that never settles may have been drift that came right after each apply. */
 const UNSETTLED_RETRY_MS = 3_600_000;
 
-const hold = (reason: UpToDateReason, message: string): Hold => ({ type: 'hold', reason, message });
+const hold = (reason: UpToDateReason, message: string, details?: HoldDetails): Hold => ({
+  type: 'hold',
+  reason,
+  message,
+  hold: details,
+});
 const named = (plan: Plan): string => listSome(subjectsOf(plan)) || 'the state';
+const effectOf = (plan: Plan): string =>
+  plan.hasChanges
+    ? `the plan changes ${named(plan)}`
+    : 'no resource has to change, but the state has to be written again';
 
 export function decide(situation: Situation): Action {
-  const { permissions, exists, check, plan, unsettled, waitingFor, now } = situation;
-  if (!check.hasChanges) return { type: 'settle' };
+  const { permissions, exists, check, plan, waitingFor } = situation;
+  if (!check.hasChanges && !situation.isRewriteDue) return { type: 'settle' };
   if (!exists && permissions.observeOnly) return { type: 'absent' };
   if (!exists && !permissions.create)
     return hold('PlanOnly', `managementPolicies do not allow Create; the plan makes ${named(check)}`);
   if (exists && !permissions.update)
-    return hold('Drifted', `managementPolicies do not allow Update; the plan changes ${named(check)}`);
-  if (!plan.hasChanges) {
+    return hold('Drifted', `managementPolicies do not allow Update; ${effectOf(check)}`);
+  const waiting = waitingFor && hold('WaitingForDependency', waitingFor.message, { workspaces: [waitingFor.key] });
+  const held =
+    plan.hasChanges || check.hasChanges ? (holdForLoop(situation) ?? waiting ?? holdForDrift(situation)) : waiting;
+  return held ?? holdForClearance(situation) ?? { type: 'apply', operation: exists ? 'update' : 'create' };
+}
+
+/** The gate for every apply and destroy. */
+export function holdForClearance(clearance: Clearance): Hold | undefined {
+  const { rules, planOnly, plan, failures } = clearance;
+  if (planOnly) return hold('PlanOnly', `the provider runs with --plan-only; ${effectOf(plan)}`);
+  if (failures && failures.count >= (rules.maxApplyAttempts ?? Number.POSITIVE_INFINITY)) {
+    const remedy = `Change the spec or an input, or give the annotation ${RECONCILE_REQUESTED} a new value`;
     return hold(
-      'NotConverging',
-      `the check with planArgs finds changes to ${named(check)}, but the plan with applyArgs has none`,
+      'RetriesExhausted',
+      `${failedAttempts(failures.count)}, which is all that maxApplyAttempts allows. ${remedy}`,
     );
   }
-  if (unsettled && survivedItsApplies(unsettled, subjectsOf(check), now) && !isApproved(situation)) {
-    const again = 'it is applied again when an input changes, or once an hour';
-    return hold('NotConverging', `the plan still changes ${named(check)} after being applied; ${again}`);
-  }
-  if (waitingFor) return hold('WaitingForDependency', waitingFor);
   return (
-    holdForDrift(situation) ?? holdForClearance(situation) ?? { type: 'apply', operation: exists ? 'update' : 'create' }
+    (plan.hasChanges ? holdForApproval(clearance) : undefined) ?? holdForWindow(clearance) ?? holdForBackoff(clearance)
   );
 }
 
-export function holdForClearance(clearance: Clearance): Hold | undefined {
-  const { rules, planOnly, plan, now } = clearance;
-  if (planOnly) return hold('PlanOnly', `the provider runs with --plan-only; the plan changes ${named(plan)}`);
+function holdForApproval(clearance: Clearance): Hold | undefined {
+  const { rules, plan, isForgetRefused } = clearance;
+  if (isForgetRefused && rules.applyMode === 'Direct') {
+    const problem = `${FORGET} was refused, and under applyMode: Direct nobody can tell beforehand whether the apply deletes what it was meant to spare`;
+    return hold('PlanOnly', `${problem}. Ask again with a new token, or remove that annotation`);
+  }
   const doomed = deletedBy(plan);
   const needsApproval =
     rules.requireApproval === 'Always' ||
-    ((rules.requireApproval === 'Destructive' || clearance.isForgetRefused) && doomed.length > 0);
-  if (needsApproval && !isApproved(clearance)) {
-    const what = doomed.length > 0 ? `deletes or replaces ${listSome(doomed)}` : `changes ${named(plan)}`;
-    return hold('AwaitingApproval', `the plan ${what}. ${howToApprove(clearance)}`);
-  }
-  const until = nextOpening(rules.applyWindows, now);
+    ((rules.requireApproval === 'Destructive' || isForgetRefused) && doomed.length > 0);
+  if (!needsApproval || isApproved(clearance)) return undefined;
+  const what = doomed.length > 0 ? `deletes or replaces ${listSome(doomed)}` : `changes ${named(plan)}`;
+  return askForApproval(
+    'AwaitingApproval',
+    `the plan ${what}${isForgetRefused ? `, and ${FORGET} was refused` : ''}`,
+    clearance,
+  );
+}
+
+function holdForWindow({ rules, plan, now }: Clearance): Hold | undefined {
+  return holdUntil(
+    nextOpening(rules.applyWindows, now),
+    now,
+    'OutsideWindow',
+    `${effectOf(plan)}; the next window opens`,
+  );
+}
+
+/** Each attempt can destroy and make things again, so the wait is in the record, where no restart or wake shortens it. */
+function holdForBackoff({ failures, pollMs, now }: Clearance): Hold | undefined {
+  if (!failures) return undefined;
+  const { count, lastAt } = failures;
+  return holdUntil(lastAt + applyBackoffMs(count, pollMs), now, 'ApplyFailed', `${failedAttempts(count)}; the next is`);
+}
+
+function holdUntil(until: number, now: number, reason: UpToDateReason, event: string): Hold | undefined {
   if (until <= now) return undefined;
-  return {
-    ...hold('OutsideWindow', `the plan changes ${named(plan)}; the next window opens at ${kubeTime(new Date(until))}`),
-    until,
-  };
+  const time = kubeTime(new Date(until));
+  return { ...hold(reason, `${event} at ${time}`, { until: time }), until };
+}
+
+function failedAttempts(count: number): string {
+  return count === 1 ? 'one attempt has failed' : `${count} attempts in a row have failed`;
+}
+
+function holdForLoop(situation: Situation): Hold | undefined {
+  const { check, plan, unsettled, now } = situation;
+  if (!plan.hasChanges) {
+    const message = `the check with planArgs finds changes to ${named(check)}, but the plan with applyArgs has none`;
+    return hold('NotConverging', message);
+  }
+  // An output may differ at each read, as a token does. Applying it touches nothing, and happens once a poll.
+  if (changesOnlyOutputs(check) || isApproved(situation)) return undefined;
+  if (!unsettled || !survivedItsApplies(unsettled, subjectsOf(check), now)) return undefined;
+  const again = 'it is applied again when an input changes, or once an hour';
+  return hold('NotConverging', `the plan still changes ${named(check)} after being applied; ${again}`);
 }
 
 function holdForDrift(situation: Situation): Hold | undefined {
   const { rules, exists, plan, inputsChanged, reverted, unsettled } = situation;
   if (rules.driftPolicy !== 'Report' || !exists || isApproved(situation)) return undefined;
   if (reverted.length === 0 && (inputsChanged || unsettled)) return undefined;
-  if (inputsChanged) {
-    return hold(
-      'AwaitingApproval',
-      `applying the new inputs would also revert outside changes to ${listSome(reverted)}. ${howToApprove(situation)}`,
-    );
-  }
-  return hold(
-    'Drifted',
-    `something outside has changed, and the plan would change ${named(plan)}. ${howToApprove(situation)}`,
-  );
+  const problem = inputsChanged
+    ? `applying the new inputs would also revert outside changes to ${listSome(reverted)}`
+    : `something outside has changed, and the plan would change ${named(plan)}`;
+  const reverts = reverted.length > 0 ? reverted : subjectsOf(plan);
+  return askForApproval(inputsChanged ? 'AwaitingApproval' : 'Drifted', problem, situation, reverts);
+}
+
+function askForApproval(reason: UpToDateReason, problem: string, clearance: Clearance, reverts?: string[]): Hold {
+  return hold(reason, `${problem}. ${howToApprove(clearance)}`, { planId: clearance.planId, reverts });
 }
 
 export function isApproved({ approval, planId }: Clearance): boolean {

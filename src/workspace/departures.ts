@@ -2,13 +2,12 @@ import { familyOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import { messageOf } from '../errors.ts';
 import { namesIn } from '../files.ts';
-import { isOutage } from '../kube/client.ts';
+import { unlessOutage } from '../kube/client.ts';
 import { keyOf, nameOf } from '../objects.ts';
 import { isDisposable } from '../state/record.ts';
-import { isOver } from '../state/takeover.ts';
 import { Workdir } from '../workdir/workdir.ts';
 import type { Services } from './pass.ts';
-import { rescueState } from './site/custody.ts';
+import { bringToRest } from './site/custody.ts';
 
 /**
  * Workspaces that this pod has a directory of but may never run again: they are gone, have other labels, or belong
@@ -53,19 +52,11 @@ export class Departures {
   }
 
   async #leave(key: string, uid: string): Promise<boolean> {
-    const { client, layout, store, log, process: self } = this.#services;
+    const { client, layout, store } = this.#services;
     const name = nameOf(key);
     const workdir = new Workdir(layout, uid);
     const record = store.recordOf(name);
-    if (await workdir.isUnfinished()) {
-      await record.reload();
-      if (record.value.run && !(await isOver(record, record.value.run, self))) return false;
-    }
-    if (await workdir.hasUnsavedState()) {
-      await record.reload();
-      await rescueState({ record, workdir });
-      log.warn({ workspace: key, uid, recordKeptIn: record.secretName }, 'saved a state that was left on this disk');
-    }
+    if ((await workdir.isUnfinished()) && !(await bringToRest(this.#services, { record, workdir }))) return false;
     const present = await client.get<Workspace>(familyOf(name).workspace, name);
     // Its directory stays while it exists: the volume may be shared with the pod that serves it now.
     if (present?.metadata.uid === uid) return true;
@@ -73,7 +64,7 @@ export class Departures {
     await workdir.removeUnlessUnsaved();
     if (present) return true;
     // A damaged record is left for a person to look at.
-    await record.reload().catch((error: unknown) => isOutage(error) && Promise.reject(error));
+    await record.reload().catch(unlessOutage);
     if (record.exists && isDisposable(record.value)) await record.remove();
     return true;
   }

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { Workspace } from '../api/model.ts';
+import type { HoldStatus } from '../api/steering-schema.ts';
 import type { AtProvider } from '../api/workspace-schema.ts';
 import type { ChangeLog } from '../crossplane/change-log.ts';
 import type { ReadyReason } from '../crossplane/conditions.ts';
@@ -10,7 +11,7 @@ import type { Editor } from '../kube/editor.ts';
 import type { Event, EventRecorder } from '../kube/events.ts';
 import type { Relay } from '../relay/relay.ts';
 import type { Sources } from '../source/sources.ts';
-import type { ProcessIdentity } from '../state/liveness.ts';
+import type { ProcessIdentity } from '../state/record.ts';
 import type { Store, StoredRecord } from '../state/store.ts';
 import type { Binaries } from '../tofu/binaries.ts';
 import type { ErrorFormat } from '../tofu/diagnostics.ts';
@@ -20,6 +21,7 @@ import type { Layout } from '../workdir/layout.ts';
 import type { ProviderStore } from '../workdir/provider-store.ts';
 import type { Workdir } from '../workdir/workdir.ts';
 import type { Inputs } from './inputs/inputs.ts';
+import type { Identity } from './moves/identity.ts';
 import type { Chronicle } from './report/chronicle.ts';
 import type { WorkspaceMetrics } from './report/metrics.ts';
 
@@ -74,6 +76,8 @@ export interface Memory {
   checkedAt?: number;
   /** Relayed plans in a row that were not clean although the ordinary plan was. */
   falseAlarms?: { count: number; checksToSkip: number } | undefined;
+  /** The last run of another pod that an event has said we wait for. */
+  awaitedRun?: string;
   /** Set during a pass. Handing over drops a plan, but lets an apply finish under its claim. */
   running?: { cancel(token: string): void; handOver(): void } | undefined;
 }
@@ -84,6 +88,13 @@ export interface Neighbours {
   upstreamOf(key: string): string[];
   /** Only those that may have resources. */
   dependentsOf(key: string): string[];
+  filter(matches: (other: Neighbour) => boolean): string[];
+}
+
+export interface Neighbour {
+  identity: Identity;
+  /** Whether it may have resources. */
+  isFinalized: boolean;
 }
 
 /** One reconcile of one Workspace. */
@@ -99,13 +110,14 @@ export interface Pass {
   record: StoredRecord;
   log: Logger;
   redactor: Redactor;
+  startedAt: number;
   timeoutMs: number;
   /** Ends work that can simply be done again. */
   signal: AbortSignal;
   /** Ends an apply, or what follows one. On shutdown it fires later than `signal`. */
   applySignal: AbortSignal;
   /** What the stages have learned, which is published even if a later one fails. */
-  findings: { atProvider: AtProvider; events: Event[]; notices: string[] };
+  findings: { atProvider: AtProvider; events: Event[]; notices: string[]; hold: HoldDetails };
   chronicle: Chronicle;
   fleet: Neighbours;
   /** Asks for a pass over another Workspace. One of another replica has it at its next poll. */
@@ -123,7 +135,13 @@ export interface Site {
   fingerprint: string;
   /** The same without the variables. */
   setup: string;
+  /** Hash of what an apply writes into the state even if no resource changes. It is the same in every pod. */
+  written: string;
+  isEncrypted: boolean;
 }
+
+/** Before init, which tells what the module consists of. */
+export type BareSite = Omit<Site, 'written' | 'isEncrypted'>;
 
 /** These wait for a person, and count as errors. */
 export type BlockReason = 'Interrupted' | 'StateLocked' | 'StateMissing' | 'StateConflict';
@@ -132,7 +150,9 @@ export type UpToDateReason =
   | BlockReason
   | 'NoChanges'
   | 'Applying'
+  | 'Planning'
   | 'ApplyFailed'
+  | 'RetriesExhausted'
   | 'Drifted'
   | 'NotConverging'
   | 'PlanOnly'
@@ -140,9 +160,13 @@ export type UpToDateReason =
   | 'OutsideWindow'
   | 'WaitingForDependency';
 
+export type HoldDetails = Omit<HoldStatus, 'reason'>;
+
 export interface UpToDate {
   reason: UpToDateReason;
   message?: string;
+  /** What the message asks for or waits for, as fields. */
+  hold?: HoldDetails | undefined;
 }
 
 /** How a pass ended. What it leaves out stays as it was. */

@@ -1,3 +1,4 @@
+import { LAST_STATE } from '../api/annotations.ts';
 import {
   annotation,
   CREATE_FAILED,
@@ -6,58 +7,78 @@ import {
   isCreateIncomplete,
   MANAGED_FINALIZER,
 } from '../crossplane/annotations.ts';
-import { publishConnectionSecret } from '../crossplane/connection-secret.ts';
 import { during, Failure } from '../crossplane/failure.ts';
 import { fingerprint } from '../digest.ts';
+import { unlessOutage } from '../kube/client.ts';
 import { kubeTime } from '../objects.ts';
-import type { WorkspaceRecord } from '../state/record.ts';
-import { type Plan, subjectsOf } from '../tofu/plan.ts';
-import { exists } from '../tofu/state.ts';
+import { noteApplied } from '../state/transitions/applied.ts';
+import { clearFailure } from '../state/transitions/runs.ts';
+import { changesOnlyOutputs, type Plan, subjectsOf } from '../tofu/plan.ts';
+import { exists, type State } from '../tofu/state.ts';
 import { apply, type Job } from './apply/apply.ts';
 import { decide, type Situation, shouldVerify } from './decide.ts';
 import { finalize } from './finalize.ts';
 import { admit } from './guard/guards.ts';
-import { assessDrift, desiredOf } from './observe/drift.ts';
+import { formatLastState } from './guard/last-state.ts';
+import { requireValidMoves } from './moves/identity.ts';
+import { receiveState } from './moves/receive.ts';
+import { noteMoves, requireNotMoved } from './moves/successors.ts';
+import { assessDrift, desiredOf, isRewriteDue } from './observe/drift.ts';
 import { observe } from './observe/observe.ts';
 import type { Outcome, Pass, Site } from './pass.ts';
-import { publishOutputs } from './report/outputs.ts';
-import { takeCustody } from './site/custody.ts';
+import { publishOutputs, publishSecret } from './report/outputs.ts';
+import { announceIfSlow } from './report/slow.ts';
+import { takeCustody, waitForRun } from './site/custody.ts';
 import { keepsakesOf } from './site/keepsakes.ts';
 import { onSite } from './site/site.ts';
 import { triggerOf } from './standing.ts';
 import { clearanceFor, held, showPlan } from './steer/clearance.ts';
 import { forgetIfAsked } from './steer/forget.ts';
-import { waitForUpstream, waiting } from './steer/ordering.ts';
+import { type Wait, waitForUpstream, waiting } from './steer/ordering.ts';
 import { nextOpening } from './steer/windows.ts';
+
+const UP_TO_DATE: Outcome = { next: 'poll', synced: true, ready: 'Available', upToDate: { reason: 'NoChanges' } };
 
 /** One pass over a Workspace: resolve inputs and prepare, plan, decide, apply, publish. */
 export async function reconcile(pass: Pass): Promise<Outcome> {
   const { workspace, permissions } = pass;
-  if (permissions.paused) return { next: 'stop', synced: 'paused' };
+  if (permissions.paused) return confirmPause(pass);
   if (permissions.problem) return { next: 'stop', synced: new Failure('policies', permissions.problem) };
   if (workspace.metadata.deletionTimestamp) return finalize(pass);
 
   await during('initialize', () => defaultExternalName(pass));
-  const busy = await takeCustody(pass);
+  const busy = (await takeCustody(pass)) ?? (await during('connect', () => followMoves(pass)));
   if (busy) return busy;
   // A bad schedule is reported now, and not first when there is something urgent to apply.
   await during('connect', async () => nextOpening(workspace.spec.forProvider.applyWindows, Date.now()));
   const wait = await during('connect', () => waitForUpstream(pass));
-  if (wait && !wait.canPlan) return waiting(wait.message);
-  return onSite(pass, async (site) => (await forgetIfAsked(pass, site)) ?? keepApplied(pass, site, wait?.message));
+  if (wait && !wait.canPlan) return waiting(wait.message, [wait.key]);
+  return onSite(pass, async (site) => (await forgetIfAsked(pass, site)) ?? keepApplied(pass, site, wait));
 }
 
-async function keepApplied(pass: Pass, site: Site, waitingFor: string | undefined): Promise<Outcome> {
+/** People begin to work by hand once a pause is confirmed, so no pod may be applying by then. A damaged record cannot be claimed. */
+async function confirmPause(pass: Pass): Promise<Outcome> {
+  const busy = await during('connect', () => waitForRun(pass).catch(unlessOutage));
+  return busy ?? { next: 'stop', synced: 'paused' };
+}
+
+async function followMoves(pass: Pass): Promise<Outcome | undefined> {
+  requireValidMoves(pass.workspace);
+  await noteMoves(pass);
+  requireNotMoved(pass);
+  return receiveState(pass);
+}
+
+async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined): Promise<Outcome> {
   const { workspace, permissions, editor, memory } = pass;
-  const observation = await during('observe', () => observe(pass, site));
+  const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
   const { check, plan, state, replacing } = observation;
-  await during('observe', () => admit(pass, observation));
+  await during('observe', () => admit(pass, { state, hasWork: check.hasChanges, plan }));
   // Not before now, so that a Workspace that never got this far can be deleted freely.
   await during('annotate', () => editor.addFinalizer(MANAGED_FINALIZER));
-  // After a restore from backup, this annotation is what says that there must be a state.
   const isUnstamped =
     isCreateIncomplete(workspace) || (!annotation(workspace, CREATE_SUCCEEDED) && !permissions.observeOnly);
-  if (exists(state) && isUnstamped) await stamp(pass, CREATE_SUCCEEDED);
+  await stampState(pass, state, exists(state) && isUnstamped);
 
   if (!check.hasChanges || memory.unsettled?.inputs !== inputsOf(pass, site)) memory.unsettled = undefined;
   const situation: Situation = {
@@ -68,6 +89,7 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: string | undefine
     check,
     unsettled: memory.unsettled,
     waitingFor,
+    isRewriteDue: exists(state) && check.file !== undefined && isRewriteDue(pass, site),
   };
   const action = decide(situation);
 
@@ -77,56 +99,72 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: string | undefine
       return { next: 'poll', synced: new Failure('observe', 'external resource does not exist') };
     case 'settle':
       await publishOutputs(pass, state);
-      // Inputs that change nothing, such as rotated credentials, are as good as applied.
-      if (permissions.observeOnly) memory.observed = desiredOf(pass, site);
-      else if (exists(state))
-        await during('observe', async () => noteApplied(pass, site, await keepsakesOf(pass, site)));
-      return { next: 'poll', synced: true, ready: 'Available', upToDate: { reason: 'NoChanges' } };
+      await during('observe', () => noteSettled(pass, site, state));
+      return UP_TO_DATE;
     case 'hold':
       await publishOutputs(pass, state);
-      return held(pass, site, plan, action);
-    case 'apply':
-      return converge(pass, site, check, { operation: action.operation, clearance: situation, state, replacing });
+      return held(pass, site, situation, state, action);
+    case 'apply': {
+      const isRefresh = [check, plan].every(changesOnlyOutputs) && !situation.inputsChanged;
+      return converge(pass, site, check, {
+        operation: action.operation,
+        clearance: situation,
+        state,
+        replacing,
+        isRefresh,
+      });
+    }
   }
 }
 
+/** Inputs that change nothing, such as rotated credentials, are as good as applied. */
+async function noteSettled(pass: Pass, site: Site, state: State): Promise<void> {
+  const { permissions, memory, record, workdir } = pass;
+  const applied = desiredOf(pass, site);
+  if (permissions.observeOnly) memory.observed = applied;
+  const isApplied = !permissions.observeOnly && exists(state);
+  await record.update(
+    clearFailure,
+    ...(isApplied ? [await keepsakesOf(pass, site), noteApplied({ applied, written: site.written })] : []),
+  );
+  await workdir.shownPlans.clear();
+}
+
 async function converge(pass: Pass, site: Site, check: Plan, job: Job): Promise<Outcome> {
-  const { services, workspace, memory } = pass;
+  const { memory, editor } = pass;
   // Outputs that could never be delivered are a reason not to make the resources.
-  await during('publish', () => publishConnectionSecret(services.client, workspace));
+  await during('publish', () => publishSecret(pass));
   const result = await apply(pass, site, job).catch(async (failure: unknown) => {
-    if (job.operation === 'create') await stamp(pass, CREATE_FAILED).catch(() => {});
-    await publishOutputs(pass, job.state).catch(() => {});
+    if (job.operation === 'create')
+      await editor.editMetadata(() => ({ annotations: { [CREATE_FAILED]: kubeTime() } })).catch(() => {});
+    await publishOutputs(pass, site.tofu.lastState ?? job.state).catch(() => {});
     throw failure;
   });
   if (typeof result === 'string') return { next: result };
 
+  // A check after these would find nothing, or the next value of an output that differs at each read.
+  const isFinal = !check.hasChanges || job.isRefresh;
   const applies = (memory.unsettled?.applies ?? 0) + 1;
-  memory.unsettled = { inputs: inputsOf(pass, site), applies, subjects: subjectsOf(check), lastAt: Date.now() };
-  if (job.operation === 'create') await stamp(pass, CREATE_SUCCEEDED);
+  memory.unsettled = isFinal
+    ? undefined
+    : { inputs: inputsOf(pass, site), applies, subjects: subjectsOf(check), lastAt: Date.now() };
+  await stampState(pass, result, job.operation === 'create');
   await publishOutputs(pass, result);
-  await during('observe', () => noteApplied(pass, site));
-  const applied = { synced: true, ready: 'Available' } as const;
+  if (!memory.unsettled) return UP_TO_DATE;
   if (!shouldVerify(memory.unsettled)) {
-    return {
-      ...applied,
-      next: 'poll',
-      upToDate: { reason: 'NotConverging', message: `${applies} applies in a row have each left something to change` },
-    };
+    const message = `${applies} applies in a row have each left something to change`;
+    return { ...UP_TO_DATE, upToDate: { reason: 'NotConverging', message } };
   }
   // A plan made with other options than the check may have left some of its changes out.
-  return { ...applied, next: 'verify', upToDate: { reason: job.clearance.plan === check ? 'NoChanges' : 'Applying' } };
+  return {
+    ...UP_TO_DATE,
+    next: 'verify',
+    upToDate: { reason: job.clearance.plan === check ? 'NoChanges' : 'Applying' },
+  };
 }
 
 function inputsOf({ workspace }: Pass, site: Site): string {
   return fingerprint(site.fingerprint, triggerOf(workspace));
-}
-
-function noteApplied(pass: Pass, site: Site, alongside?: (record: WorkspaceRecord) => void): Promise<void> {
-  return pass.record.update((record) => {
-    alongside?.(record);
-    Object.assign(record, { applied: desiredOf(pass, site), reportedDrift: undefined });
-  });
 }
 
 function defaultExternalName({ editor }: Pass): Promise<void> {
@@ -135,6 +173,14 @@ function defaultExternalName({ editor }: Pass): Promise<void> {
   );
 }
 
-function stamp({ editor }: Pass, name: string): Promise<void> {
-  return during('annotate', () => editor.editMetadata(() => ({ annotations: { [name]: kubeTime() } })));
+/** After a restore from backup, these annotations are what says that there must be a state, and which. */
+function stampState({ editor, record, permissions }: Pass, state: State, isCreated: boolean): Promise<void> {
+  return during('annotate', () =>
+    editor.editMetadata((workspace) => {
+      const known = annotation(workspace, LAST_STATE);
+      const last = permissions.observeOnly ? known : formatLastState(record.value, state);
+      if (last === known && !isCreated) return undefined;
+      return { annotations: { [LAST_STATE]: last ?? null, ...(isCreated && { [CREATE_SUCCEEDED]: kubeTime() }) } };
+    }),
+  );
 }

@@ -8,6 +8,7 @@ import { forwardAbort, Interruption } from '../interruption.ts';
 import { Editor } from '../kube/editor.ts';
 import { keyOf } from '../objects.ts';
 import type { Rerun } from '../scheduler/queue.ts';
+import { every } from '../timers.ts';
 import { Redactor } from '../tofu/redactor.ts';
 import { Workdir } from '../workdir/workdir.ts';
 import type { Pass } from './pass.ts';
@@ -15,6 +16,8 @@ import { reconcile } from './reconcile.ts';
 import { Chronicle } from './report/chronicle.ts';
 import { outcomeOf, report } from './report/report.ts';
 import { acceptCancel } from './steer/requests.ts';
+
+const CANCEL_RETRY_MS = 1000;
 
 /** How the process tells passes to end: first those that lose nothing by it, later the applies. */
 export interface StopSignals {
@@ -53,17 +56,27 @@ export async function runPass(
     record: services.store.recordOf(metadata),
     chronicle: new Chronicle(services.store.historyOf(workspace), redactor, log),
     shutdown: stop.plans,
+    startedAt: Date.now(),
     timeoutMs,
     signal: plans.signal,
     applySignal: applies.signal,
-    findings: { atProvider: {}, events: [], notices: [] },
+    findings: { atProvider: {}, events: [], notices: [], hold: {} },
   };
+  const ended = new AbortController();
   const cancel = (token: string): void => {
     if (token === annotation(workspace, CANCEL)?.trim()) return;
-    acceptCancel(pass, token).then(
-      (isNew) => isNew && applies.abort(new Interruption('cancel', `cancelled by the annotation ${CANCEL}`)),
-      (error: unknown) => log.warn({ problem: messageOf(error) }, 'cannot cancel'),
-    );
+    const settled = new AbortController();
+    links.push(forwardAbort(ended.signal, settled));
+    const attempt = async (): Promise<void> => {
+      try {
+        if (await acceptCancel(pass, token))
+          applies.abort(new Interruption('cancel', `cancelled by the annotation ${CANCEL}`));
+        settled.abort();
+      } catch (error) {
+        log.warn({ problem: messageOf(error) }, 'cannot cancel yet');
+      }
+    };
+    void every(CANCEL_RETRY_MS, settled.signal, attempt, 0);
   };
   memory.running = {
     cancel,
@@ -75,6 +88,7 @@ export async function runPass(
     return await report(pass, outcome);
   } finally {
     clearTimeout(timeout);
+    ended.abort();
     memory.running = undefined;
     for (const unlink of links) unlink();
     await pass.workdir.close();

@@ -1,4 +1,4 @@
-import { APPROVE, FORGET } from '../api/annotations.ts';
+import { APPROVE, FORGET, LAST_STATE, MOVED_TO } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
 import {
   annotation,
@@ -18,20 +18,10 @@ import { keyOf, type ObjectName } from '../objects.ts';
 
 // Questions that are answered from the object alone.
 
-const WRITTEN_BY_US = [EXTERNAL_NAME, CREATE_PENDING, CREATE_SUCCEEDED, CREATE_FAILED];
+const WRITTEN_BY_US = [EXTERNAL_NAME, CREATE_PENDING, CREATE_SUCCEEDED, CREATE_FAILED, LAST_STATE];
 
 export function hasOurFinalizer({ metadata }: Workspace): boolean {
   return metadata.finalizers?.includes(MANAGED_FINALIZER) ?? false;
-}
-
-/** Whether the object itself says that it was applied, by us before a restore or by another provider. */
-export function looksApplied(workspace: Workspace): boolean {
-  const outputs = workspace.status?.atProvider?.outputs ?? {};
-  return (
-    conditionOf(workspace, 'Ready')?.status === 'True' ||
-    Object.keys(outputs).length > 0 ||
-    Boolean(annotation(workspace, CREATE_SUCCEEDED))
-  );
 }
 
 /** Whether its status says that the current spec is applied, and nothing else has been asked for. */
@@ -69,7 +59,7 @@ export function intentOf(workspace: Workspace): string {
   return fingerprint(
     uid,
     generation,
-    [PAUSED, APPROVE, FORGET].map((name) => annotation(workspace, name)),
+    [PAUSED, APPROVE, FORGET, MOVED_TO].map((name) => annotation(workspace, name)),
     externalName(workspace),
     deletionTimestamp && finalizers,
   );

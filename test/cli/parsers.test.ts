@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { holdOf } from '../../src/cli/hold.ts';
 import { normalizeArguments } from '../../src/cli/options.ts';
 import { prettyJson, printable } from '../../src/cli/printable.ts';
-import { askedFor } from '../../src/cli/standing.ts';
 import { admit, parseIncoming } from '../../src/cli/state-change.ts';
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 8 });
@@ -22,11 +22,11 @@ test("kubectl's forms of a flag are split, and any other argument stays", () => 
   });
 });
 
-test("the value that the provider asks for is read, whatever a resource's address says before it", () => {
+test("the value that release 1.0 asks for is read, whatever a resource's address says before it", () => {
   holds(fc.string(), fc.stringMatching(/^[\w-]{1,40}$/), fc.constantFrom('', '. More'), (address, value, rest) => {
-    const ask = 'annotate the Workspace with a/b=';
+    const ask = 'annotate the Workspace with opentofu.upbound.io/approve=';
     const message = `it deletes x["${ask}${address}"]. To go on, ${ask}${value}${rest}`;
-    expect(askedFor({ status: { conditions: [{ type: 'UpToDate', message }] } }, 'a/b')).toBe(value);
+    expect(holdOf({ status: { conditions: [{ type: 'UpToDate', message }] } }).planId).toBe(value);
   });
 });
 

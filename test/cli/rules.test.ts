@@ -4,10 +4,11 @@ import { delimiter, join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { prettyJson, printable } from '../../src/cli/printable.ts';
-import { admit, type Incoming, install, parseIncoming } from '../../src/cli/state-change.ts';
+import { admit, type Incoming, parseIncoming } from '../../src/cli/state-change.ts';
 import { type Streams, styled, Terminal } from '../../src/cli/terminal.ts';
 import { chooseKubeConfig } from '../../src/kube/config.ts';
 import { emptyRecord } from '../../src/state/record.ts';
+import { installState } from '../../src/state/transitions/states.ts';
 import { compare } from '../../src/state/versions.ts';
 
 describe('text from elsewhere', () => {
@@ -42,6 +43,7 @@ describe('writing state', () => {
     const blob = { id: sha256, parts: 1, bytes, sha256 };
     return { tofuWorkspace: 'w', lineage, serial, savedAt: 'now', blob };
   };
+  const install = (record, added, hasContent) => installState(added, hasContent)(record);
   const current = file({ serial: 5, outputs: { a: {} } });
   const recordWithCurrent = (bytes?: number) => {
     const record = emptyRecord({ name: 'w' });
@@ -65,7 +67,7 @@ describe('writing state', () => {
     const stored = admit(record, file(fields), { ...push, force: true });
     install(record, version(stored), true);
     expect(record).toMatchObject({ pristine: false, binding: { lineage: stored.lineage }, states: [{ serial }, {}] });
-    expect(compare(record, 'w', current, current.sha256)).toBe('stale');
+    expect(compare(record, 'w', current, { base: current.sha256, baseSerial: current.serial })).toBe('stale');
   });
 
   test("a restore raises the state's serial and not a resource's", () => {

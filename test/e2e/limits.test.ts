@@ -6,7 +6,8 @@ import { describe, expect, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
 import { Blobs } from '../../src/state/blobs.ts';
 import { bounded, mergeUnrecorded } from '../../src/state/journal.ts';
-import { addVersion } from '../../src/state/versions.ts';
+import { isUsed, useToken } from '../../src/state/transitions/requests.ts';
+import { addVersion } from '../../src/state/transitions/states.ts';
 import { describeErrors } from '../../src/tofu/diagnostics.ts';
 import { runProcess } from '../../src/tofu/process.ts';
 import { Redactor } from '../../src/tofu/redactor.ts';
@@ -16,7 +17,6 @@ import { reviewLosses } from '../../src/workspace/guard/recovery.ts';
 import { summarizePlan } from '../../src/workspace/observe/plan-status.ts';
 import { Chronicle } from '../../src/workspace/report/chronicle.ts';
 import { statusOutputs } from '../../src/workspace/report/outputs.ts';
-import { isUsed, markUsed } from '../../src/workspace/steer/requests.ts';
 import { namespacedScope, useCluster } from '../support/index.ts';
 import { echo, vars } from '../support/modules.ts';
 
@@ -157,7 +157,7 @@ describe.each([0, 1])('%i past the limit', (past) => {
 
   test('of 200 unrecorded resources in the status', async () => {
     const unrecorded = Array.from({ length: 200 + past }, (_, n) => ({ address: `a.b${n}` }));
-    const findings = { atProvider: {}, events: [], notices: [] };
+    const findings = { atProvider: {}, events: [], notices: [], hold: {} };
     const record = { value: { unrecorded, states: [] } };
     await reviewLosses({ record, findings, workspace: { metadata: {} }, redactor: new Redactor() });
     expect(findings.atProvider.unrecorded).toHaveLength(200);
@@ -166,7 +166,7 @@ describe.each([0, 1])('%i past the limit', (past) => {
 
   test('of 100 used tokens', () => {
     const [record, request] = [{}, (n: number) => ({ annotation: 'replace', token: String(n) })];
-    for (let n = 0; n < 100 + past; n++) markUsed(record, request(n));
+    for (let n = 0; n < 100 + past; n++) useToken(request(n))(record);
     expect(isUsed(record, request(0))).toBe(!past);
   });
 

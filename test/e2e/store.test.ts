@@ -8,8 +8,10 @@ import { familyOf } from '../../src/api/kinds.ts';
 import { ApiError, KubeClient } from '../../src/kube/client.ts';
 import { Editor } from '../../src/kube/editor.ts';
 import { Claim } from '../../src/state/claim.ts';
+import { identifyProcess } from '../../src/state/liveness.ts';
 import { LocalState } from '../../src/state/local-state.ts';
 import { Store } from '../../src/state/store.ts';
+import { spendApproval } from '../../src/state/transitions/requests.ts';
 import { NO_STATE } from '../../src/tofu/state.ts';
 import { acquireClaim } from '../../src/workspace/apply/claimed.ts';
 import { namespacedScope, providerNamespace, useCluster } from '../support/index.ts';
@@ -43,6 +45,10 @@ function faultyClient(fault?: Fault) {
   }
   return { client, counter };
 }
+
+const self = await identifyProcess();
+const someRun = { operation: 'apply', process: self, who: [], startedAt: '', expiresAt: '', graceMs: 0, journal: {} };
+const someVersion = { lineage: 'one', serial: 1, savedAt: '', blob: { id: 'b', parts: 1, bytes: 1, sha256: '' } };
 
 const stateOf = (serial: number, bytes = 10) =>
   JSON.stringify({ version: 4, serial, lineage: 'one', filler: randomBytes(bytes).toString('base64') });
@@ -197,7 +203,7 @@ test.for([
 ])('what a pod saves %s', async ([name, run, kind]) => {
   const pod = disk({ name });
   const { record, local } = await pod.open();
-  await record.update((value) => Object.assign(value, { run }));
+  await record.update((value) => Object.assign(value, { run: { ...someRun, ...run } }));
   pod.write(stateOf(1));
   await local.save('late');
   expect([record.value.states, local.isCurrentIn(record.value)]).toMatchObject([[{ kind }], kind === 'current']);
@@ -209,7 +215,7 @@ test.for([
   ['a new object of its name', ({ other }) => other.update((value) => Object.assign(value, { uid: 'new' })), 'retry'],
   [
     'a state that a backend refused',
-    ({ other }) => other.update(({ states }) => states.push({ kind: 'errored', tofuWorkspace: 'w', blob: {} })),
+    ({ other }) => other.update(({ states }) => states.push({ ...someVersion, kind: 'errored', tofuWorkspace: 'w' })),
     'retry',
   ],
 ])('a run is claimed only if nothing has come since its plan: %s', async ([, meanwhile, result]) => {
@@ -225,7 +231,7 @@ test.for([
     record,
     editor: new Editor(client, familyOf(workspace.metadata).workspace, workspace),
     workdir: { freeBytes: async () => 2 ** 30, initialized: { tofuWorkspace: 'w' } },
-    services: { settings: { claimTtlMs: 60_000 } },
+    services: { process: self, settings: { claimTtlMs: 60_000 } },
     signal: never,
     shutdown: never,
   };
@@ -241,7 +247,14 @@ test.for([
 test('a run that another pod has closed still reports what it made, and the lock that it held', async () => {
   const pod = disk({ name: 'thawed' });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claim = new Claim({ record, ttlMs: 60_000, operation: 'apply', state: NO_STATE, hasBackend: true });
+  const claim = new Claim({
+    record,
+    process: self,
+    ttlMs: 60_000,
+    operation: 'apply',
+    state: NO_STATE,
+    hasBackend: true,
+  });
   await claim.acquire(
     () => true,
     () => {},
@@ -271,4 +284,41 @@ test('a state that was saved beside a backend, and never moved there, outlasts t
   await workspace.delete();
   await workspace.gone();
   expect((await stored(cluster, workspace)).state('abandoned')).toBe(late);
+});
+
+test("a time-out that fires after a freeze does not let tofu save over a successor's state", async () => {
+  const pod = disk({ name: 'timed-out' });
+  const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
+  const claim = new Claim({
+    record,
+    process: self,
+    ttlMs: 60_000,
+    operation: 'apply',
+    state: NO_STATE,
+    hasBackend: true,
+  });
+  await claim.acquire(() => true);
+  await successor.reload();
+  await successor.update((value) => Object.assign(value, { run: undefined }));
+  const signals = [];
+  for (const name of ['interrupted', 'killed']) claim[name].addEventListener('abort', () => signals.push(name));
+  const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000);
+  await claim.stop(new Error('timed out')).finally(() => clock.mockRestore());
+  await claim.release('interrupted');
+  expect(signals).toEqual(['killed', 'interrupted']);
+});
+
+test('a refund gives back what its own run spent, and nothing that a successor has spent since', async () => {
+  const pod = disk({ name: 'refund' });
+  const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
+  const claimOn = (on) => new Claim({ record: on, process: self, ttlMs: 60_000, operation: 'apply', state: NO_STATE });
+  const [first, second] = [claimOn(record), claimOn(successor)];
+  await first.acquire(() => true, spendApproval('first'));
+  await successor.reload();
+  await successor.update((value) => Object.assign(value, { run: undefined }));
+  await second.acquire(() => true, spendApproval('second'));
+  await first.refund();
+  expect(record.value.approvals).toEqual({ count: 2, last: 'second' });
+  await second.refund();
+  expect(successor.value.approvals).toEqual({ count: 1, last: 'first' });
 });

@@ -5,10 +5,10 @@ import { expect, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
 import { LocalState } from '../../src/state/local-state.ts';
 import { Store } from '../../src/state/store.ts';
+import { isUsed } from '../../src/state/transitions/requests.ts';
 import { Layout } from '../../src/workdir/layout.ts';
 import { Workdir } from '../../src/workdir/workdir.ts';
 import { recallInputs } from '../../src/workspace/site/keepsakes.ts';
-import { isUsed } from '../../src/workspace/steer/requests.ts';
 import { providerNamespace, useCluster } from '../support/index.ts';
 
 // The fixtures are what a real provider stored for one Workspace. They never change: a new version gets new ones.

@@ -33,7 +33,16 @@ function setUp() {
     if (results[kind] === 'error') throw new Error(`the ${kind} plan failed`);
     const hasChanges = results[kind] === 'changes';
     const changes = hasChanges ? [{ address: 'a.b', action: 'update' }] : [];
-    return { purpose: 'plan', hasChanges, changes, drift: [], changedOutputs: [], replacements: [], file: kind };
+    return {
+      purpose: 'plan',
+      hasChanges,
+      changes,
+      drift: [],
+      changedOutputs: [],
+      replacements: [],
+      warnings: [],
+      file: kind,
+    };
   };
   const record: Record<string, unknown> = {};
   const pass = {

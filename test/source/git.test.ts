@@ -142,7 +142,7 @@ describe('the tree', () => {
     expect(await rig.cache().files(`git::${url}`)).toEqual(one);
   });
 
-  test('a link that leaves the module is refused', async () => {
+  test('a link that leaves the module is singled out', async () => {
     const { address } = rig.repository({
       'absolute/l': { link: rig.sandbox.directory },
       'up/l': { link: '../good/x' },
@@ -154,7 +154,7 @@ describe('the tree', () => {
     });
     const cache = rig.cache();
     for (const subdir of ['absolute', 'up', 'chain', 'loop']) {
-      expect(await cache.failure(`${address}//${subdir}`)).toBe('the link "l" leads outside the module');
+      expect(await cache.use(`${address}//${subdir}`, {}, async (tree) => tree.outsideLinks)).toEqual(['l']);
     }
     expect(await cache.failure(`${address}//linked`)).toBe('the module has no directory "linked"');
     expect(await cache.files(`${address}//good`)).toEqual({ x: 'x' });

@@ -181,15 +181,24 @@ describe('archives', () => {
     expect(await rig.cache().files(url.replace('//', '//me:s3cret@'), rig.trust)).toEqual(one);
   });
 
-  test.for([
-    { type: 'SymbolicLink', linkpath: '../x' },
-    { type: 'SymbolicLink', linkpath: '/x' },
-    { type: 'Link', linkpath: '../x' },
-    { type: 'FIFO' },
-  ] as const)('a tar entry $type $linkpath is refused', async (entry) => {
-    const url = web.route('/entry.tar', file(tar({ odd: entry })));
-    expect(await rig.cache().failure(url)).toMatch(/"odd" (leads outside the module|is not a file)/);
-  });
+  test.for(['../../x', '/x'])(
+    'a link to %s in a tar is singled out, and nothing is written through it',
+    async (linkpath) => {
+      const entries = { 'docs/odd': { type: 'SymbolicLink', linkpath }, x: 'x' } as const;
+      const tree = await rig.cache().get(web.route('/link.tar', file(tar(entries))));
+      expect(tree).toMatchObject({ outsideLinks: ['docs/odd'], files: { x: 'x' } });
+      const through = web.route('/through.tar', file(tar({ ...entries, 'docs/odd/y': 'y' })));
+      expect(await rig.cache().failure(through)).toContain('cannot unpack the archive');
+    },
+  );
+
+  test.for([{ type: 'Link', linkpath: '../x' }, { type: 'FIFO' }] as const)(
+    'a tar entry $type $linkpath is refused',
+    async (entry) => {
+      const url = web.route('/entry.tar', file(tar({ odd: entry })));
+      expect(await rig.cache().failure(url)).toMatch(/"odd" (leads outside the module|is not a file)/);
+    },
+  );
 });
 
 describe('local paths', () => {

@@ -11,6 +11,11 @@ const all = { observeOnly: false, create: true, update: true };
 const observe = { observeOnly: true, create: false, update: false };
 const [always, report] = [{ requireApproval: 'Always' }, { driftPolicy: 'Report' }];
 const approved = { planId: 'p', approval: { id: 'p' } };
+const deleting = { ...planOf(), hasChanges: true, changes: [{ address: 'a.a', action: 'delete' }] };
+const outputs = { ...planOf(), hasChanges: true, changedOutputs: ['token'] };
+const rewrite = { check: planOf(), plan: planOf(), isRewriteDue: true };
+const closed = { applyWindows: [{ schedule: '0 12 * * *', duration: '1h' }] };
+const failed = (count: number, agoMs: number) => ({ failures: { count, lastAt: 1000 - agoMs }, pollMs: 600_000 });
 const twice = { applies: 2, subjects: ['a.a'], lastAt: 0 };
 const usual = {
   rules: {},
@@ -35,8 +40,8 @@ test.each([
   ['a third is a loop', { unsettled: twice }, 'NotConverging'],
   ['unless something else has drifted', { unsettled: twice, check: planOf('a.a', 'b.b') }, 'update'],
   ['or an hour has passed', { unsettled: twice, now: 3_600_000 }, 'update'],
-  ['a dependency goes first', { waitingFor: 'x' }, 'WaitingForDependency'],
-  ['but only if there is something to apply', { waitingFor: 'x', check: planOf() }, 'settle'],
+  ['a dependency goes first', { waitingFor: { key: 'x' } }, 'WaitingForDependency'],
+  ['but only if there is something to apply', { waitingFor: { key: 'x' }, check: planOf() }, 'settle'],
   ['Destructive lets an update through', { rules: { requireApproval: 'Destructive' } }, 'update'],
   ['Always does not', { rules: always, planId: 'p' }, 'AwaitingApproval'],
   [
@@ -55,6 +60,27 @@ test.each([
   ['and new inputs that would revert something', { rules: report, reverted: ['a.a'] }, 'AwaitingApproval'],
   ['but no other new inputs', { rules: report }, 'update'],
   ['and drift can be approved', { rules: report, inputsChanged: false, reverted: ['a.a'], ...approved }, 'update'],
+  ['Destructive holds a deletion', { rules: { requireApproval: 'Destructive' }, plan: deleting }, 'AwaitingApproval'],
+  ['so does a refused forget', { isForgetRefused: true, plan: deleting }, 'AwaitingApproval'],
+  ['which holds nothing else', { isForgetRefused: true }, 'update'],
+  ['unless the apply plans again', { isForgetRefused: true, rules: { applyMode: 'Direct' }, ...approved }, 'PlanOnly'],
+  [
+    'outputs that keep changing are no loop',
+    { check: outputs, plan: outputs, unsettled: { ...twice, subjects: ['output.token'] } },
+    'update',
+  ],
+  ['a clean plan is applied if the state is due', rewrite, 'update'],
+  ['without approval', { ...rewrite, rules: { ...always, ...report }, inputsChanged: false }, 'update'],
+  ['but in a window', { ...rewrite, rules: closed }, 'OutsideWindow'],
+  ['and not under --plan-only', { ...rewrite, planOnly: true }, 'PlanOnly'],
+  ['or without Update', { ...rewrite, permissions: { ...all, update: false } }, 'Drifted'],
+  ['a failed apply waits', failed(1, 4999), 'ApplyFailed'],
+  ['for five seconds', failed(1, 5000), 'update'],
+  ['and then twice as long each time', failed(7, 319_000), 'ApplyFailed'],
+  ['up to the poll interval', failed(2000, 600_000), 'update'],
+  ['maxApplyAttempts allows that many', { ...failed(2, 1e9), rules: { maxApplyAttempts: 3 } }, 'update'],
+  ['and no more', { ...failed(3, 1e9), rules: { maxApplyAttempts: 3 } }, 'RetriesExhausted'],
+  ['a failure hides no need for approval', { ...failed(1, 0), rules: always }, 'AwaitingApproval'],
 ])('%s', (_, situation, expected) => {
   const action = decide({ ...usual, ...situation });
   expect(action.operation ?? action.reason ?? action.type).toBe(expected);

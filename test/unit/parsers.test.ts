@@ -176,11 +176,17 @@ test("a lock is read from tofu's words for it", () => {
       const created = date.toISOString().replace('T', ' ').replace('Z', '456789 +0000 UTC');
       const detail = `Lock Info:\n  ID:        ${id}\n  Path:      \n  Operation: apply\n  Who:       ${user}@h\n  Created:   ${created}\n`;
       const error = new TofuError(
+        '',
         [{ severity: 'error', summary: 'Error acquiring the state lock', detail }],
-        String,
-        'plain',
+        Date.now(),
       );
-      expect(lockBehind(error)).toEqual({ id, who: `${user}@h`, operation: 'apply', createdAt: date.getTime() });
+      expect(lockBehind(error)).toEqual({
+        id,
+        who: `${user}@h`,
+        operation: 'apply',
+        createdAt: date.getTime(),
+        isOwnAttempt: false,
+      });
     },
   );
 });

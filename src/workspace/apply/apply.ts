@@ -1,23 +1,34 @@
+import { countsOf, formatCounts } from '../../api/counts.ts';
 import { conditionOf } from '../../crossplane/conditions.ts';
 import { during } from '../../crossplane/failure.ts';
 import { explain, findCause, messageOf } from '../../errors.ts';
+import { Interruption } from '../../interruption.ts';
 import { kubeTime } from '../../objects.ts';
 import type { Claim } from '../../state/claim.ts';
-import { lockBehind } from '../../state/locks.ts';
-import type { WorkspaceRecord } from '../../state/record.ts';
+import { beginWriting, noteApplied } from '../../state/transitions/applied.ts';
+import { spendApproval, useToken } from '../../state/transitions/requests.ts';
+import { noteFailure } from '../../state/transitions/runs.ts';
 import { listSome } from '../../text.ts';
 import { every } from '../../timers.ts';
-import { saysThat, TofuError } from '../../tofu/diagnostics.ts';
-import { createdBy, subjectsOf } from '../../tofu/plan.ts';
+import { TofuError } from '../../tofu/diagnostics.ts';
+import { createdBy, outlineOf, subjectsOf } from '../../tofu/plan.ts';
 import type { State } from '../../tofu/state.ts';
 import { type Clearance, isApproved } from '../decide.ts';
+import { desiredOf } from '../observe/drift.ts';
 import type { Pass, Site } from '../pass.ts';
 import { lastApplyOf } from '../report/chronicle.ts';
 import { recordEvent } from '../report/events.ts';
 import { publishable, writeStatus } from '../report/status.ts';
 import { keepsakesOf } from '../site/keepsakes.ts';
-import { markUsed, type Request } from '../steer/requests.ts';
-import { acquireClaim, isStillWanted, runClaimed } from './claimed.ts';
+import type { Request } from '../steer/requests.ts';
+import {
+  acquireClaim,
+  type ClaimedRun,
+  isStillWanted,
+  NothingTouched,
+  runClaimed,
+  unlessDestroying,
+} from './claimed.ts';
 import { ProgressMeter } from './progress.ts';
 
 const OPERATIONS = {
@@ -33,121 +44,126 @@ export interface Job {
   state: State;
   /** The request to replace that the plan answers. */
   replacing?: Request | undefined;
+  /** It only brings outputs up to date that change by themselves, which can happen at every poll. */
+  isRefresh?: boolean;
 }
 
 const LIVE_LOG_INTERVAL_MS = 2000;
 const PROGRESS_INTERVAL_MS = 10_000;
+const SHOW_MS = 60_000;
+const SHUTDOWN_SHOW_MS = 3000;
 
 /**
- * Applies a saved plan under a claim, and returns the new state once it is saved. If the object or the state has
- * changed since the plan was made, says how to go on instead.
+ * Applies a plan under a claim, and returns the new state once it is saved. If the object or the state has changed
+ * since the plan was made, says how to go on instead.
  */
 export function apply(pass: Pass, site: Site, job: Job): Promise<State | 'again' | 'retry'> {
-  const { services, workspace, record } = pass;
-  const { operation, state } = job;
-  const { reason, noun, verb } = OPERATIONS[operation];
+  const { operation, clearance, state, replacing } = job;
+  const { verb } = OPERATIONS[operation];
   return during(operation, async () => {
     if (!(await isStillWanted(pass))) return 'again';
-    const keepsakes = await keepsakesOf(pass, site);
-    const { approvals, usedTokens } = record.value;
-    const claim = await acquireClaim(pass, verb, state, (value) => {
-      keepsakes(value);
-      spendRequests(value, job);
-    });
+    const claim = await acquireClaim(
+      pass,
+      verb,
+      state,
+      await keepsakesOf(pass, site).catch(unlessDestroying(pass)),
+      beginWriting(site.written),
+      replacing && useToken(replacing),
+      isApproved(clearance) && spendApproval(clearance.planId),
+    );
     if (typeof claim === 'string') return claim;
     try {
-      const applied = await explain(`cannot ${verb} tofu configuration`, () =>
-        services.metrics.time(verb, () => runInView(pass, site, job, claim)),
+      const applied = await explain(contextOf(job), () =>
+        pass.services.metrics.time(verb, () => runInView(pass, site, job, claim)),
       );
       conclude(pass, site, job, 'Succeeded');
-      pass.findings.atProvider.plan = undefined;
-      pass.findings.events.push({
-        type: 'Normal',
-        reason,
-        message: `Successfully requested ${noun} of external resource`,
-      });
-      if (operation === 'update') services.metrics.managed.updated(workspace, pass.memory.inSyncAt);
+      reportSuccess(pass, job);
       return applied;
     } catch (error) {
-      const isStale = saysThat(error, /^Saved plan (is stale|does not match)/);
-      if (!isStale && !lockBehind(error)) {
-        conclude(pass, site, job, findCause(error, TofuError) ? 'Failed' : 'Interrupted', error);
-        throw error;
-      }
-      // tofu touched nothing, so what was asked for still stands.
-      await record.update((value) => Object.assign(value, { approvals, usedTokens }));
-      pass.chronicle.dropUnlessWritten();
-      if (isStale) return 'retry';
+      const refusal = findCause(error, NothingTouched);
+      if (refusal) pass.chronicle.dropUnlessWritten();
+      else conclude(pass, site, job, findCause(error, TofuError) ? 'Failed' : 'Interrupted', error);
+      if (refusal?.isPlanStale) return 'retry';
       throw error;
     }
   });
 }
 
-function spendRequests(record: WorkspaceRecord, { clearance, replacing }: Job): void {
-  markUsed(record, replacing);
-  if (isApproved(clearance)) record.approvals = { count: (record.approvals?.count ?? 0) + 1, last: clearance.planId };
+const contextOf = ({ operation }: Job): string => `cannot ${OPERATIONS[operation].verb} tofu configuration`;
+
+/** What the record is to say when the run has ended. */
+function resultsOf(pass: Pass, site: Site, job: Job, claim: Claim): Pick<ClaimedRun, 'onSuccess' | 'onFailure'> {
+  return {
+    onSuccess: [noteApplied({ applied: desiredOf(pass, site), written: site.written })],
+    onFailure: (error) => {
+      const message = publishable(pass, `${contextOf(job)}: ${messageOf(error)}`);
+      // A run that a person or the pod's own trouble has stopped says nothing about the module.
+      const isAttempt = (findCause(error, Interruption)?.kind ?? 'timeout') === 'timeout';
+      // From here on the record says how long to wait, so the next pass comes at once and shows that.
+      if (isAttempt) pass.memory.failures = 0;
+      return noteFailure(
+        { run: claim.runId, operation: job.operation, message },
+        isAttempt ? job.clearance.request : undefined,
+      );
+    },
+  };
 }
 
 /** Runs the apply while people can follow it in the status and the log. */
-async function runInView(
-  pass: Pass,
-  site: Site,
-  { operation, clearance: { plan, planId }, state }: Job,
-  claim: Claim,
-): Promise<State> {
+async function runInView(pass: Pass, site: Site, job: Job, claim: Claim): Promise<State> {
   const { workspace, findings, chronicle } = pass;
-  const { ready, verb } = OPERATIONS[operation];
-  const { add = 0, change = 0, destroy = 0, summary } = findings.atProvider.plan ?? {};
-  const facts = {
-    planId,
-    generation: workspace.metadata.generation,
-    revision: findings.atProvider.revision,
-    add,
-    change,
-    destroy,
-  };
-  chronicle.note({ ...facts, operation: verb, result: 'Running', startedAt: kubeTime(), run: claim.runId });
-  // While a lock is held, saying so on every attempt would flip the status back and forth.
-  if (conditionOf(workspace, 'UpToDate')?.reason !== 'StateLocked') {
-    await writeStatus(pass, { ready, upToDate: { reason: 'Applying' } }).catch(() => {});
-  }
-  await recordEvent(pass, {
-    type: 'Normal',
-    reason: 'ApplyStarted',
-    message: `Starting to ${verb} ${summary}: ${listSome(subjectsOf(plan), 10)}`,
-  });
-  pass.log.info({ operation, plan: summary, planId }, 'applying');
+  const { plan, rules } = job.clearance;
+  const showApplying = (): Promise<void> =>
+    writeStatus(pass, { ready: OPERATIONS[job.operation].ready, upToDate: { reason: 'Applying' } });
+  // While a lock is held, saying so on every attempt would flip the status back and forth and fill the history.
+  const wasLocked = conditionOf(workspace, 'UpToDate')?.reason === 'StateLocked';
+  if (!wasLocked && !job.isRefresh) await showApplying().catch(() => {});
+  await announce(pass, job, claim);
 
   const meter = new ProgressMeter(plan);
   const ended = new AbortController();
   let progressAt = 0;
   const showing = every(LIVE_LOG_INTERVAL_MS, ended.signal, async () => {
+    if (wasLocked && !claim.hasBegun) return;
     await chronicle.flush();
     if (Date.now() - progressAt < PROGRESS_INTERVAL_MS) return;
     findings.atProvider.progress = meter.read((text) => pass.redactor.mask(text));
-    await writeStatus(pass, { ready, upToDate: { reason: 'Applying' } });
+    await showApplying();
     progressAt = Date.now();
   });
+  const run = { before: job.state, creates: createdBy(plan), ...resultsOf(pass, site, job, claim) };
+  // A clean plan needs no provider to do anything, and planning again could find changes that nobody has decided on.
+  const applied = rules.applyMode === 'Direct' && plan.hasChanges ? { ...plan, file: undefined } : plan;
   try {
-    return await runClaimed(
-      pass,
-      site,
-      claim,
-      { before: state, creates: createdBy(plan) },
-      ({ onMessage, ...control }) =>
-        site.tofu.apply(plan, {
-          ...control,
-          onMessage: (message) => {
-            onMessage?.(message);
-            meter.note(message);
-          },
-        }),
+    return await runClaimed(pass, site, claim, run, ({ onMessage, ...control }) =>
+      site.tofu.apply(applied, {
+        ...control,
+        onMessage: (message) => {
+          onMessage?.(message);
+          meter.note(message);
+        },
+      }),
     );
   } finally {
     ended.abort();
     await showing;
     findings.atProvider.progress = undefined;
   }
+}
+
+async function announce(pass: Pass, { operation, clearance, isRefresh }: Job, claim: Claim): Promise<void> {
+  const { plan, planId, failures, request } = clearance;
+  const { plan: status = {}, revision } = pass.findings.atProvider;
+  const { verb } = OPERATIONS[operation];
+  const { generation } = pass.workspace.metadata;
+  // The first failure has an entry of its own, and the retries share the next.
+  const series = failures ? request : isRefresh ? `${request} outputs` : undefined;
+  const facts = { planId, generation, revision, ...countsOf(status), series, run: claim.runId };
+  pass.chronicle.begin({ ...facts, operation: verb, result: 'Running', startedAt: kubeTime() }, outlineOf(plan));
+  const summary = formatCounts(status);
+  const message = `Starting to ${verb} ${summary}: ${listSome(subjectsOf(plan), 10) || 'only the state'}`;
+  await recordEvent(pass, { type: 'Normal', reason: 'ApplyStarted', message });
+  pass.log.info({ operation, plan: summary, planId }, 'applying');
 }
 
 function conclude(
@@ -161,11 +177,23 @@ function conclude(
   const error = failure === undefined ? undefined : publishable(pass, messageOf(failure));
   // Its own time, since the pass's may be what ran out.
   const renderPlan = (): Promise<string> =>
-    tofu.show(plan, pass.shutdown.aborted ? pass.shutdown : AbortSignal.timeout(60_000));
+    tofu.show(plan, AbortSignal.timeout(pass.shutdown.aborted ? SHUTDOWN_SHOW_MS : SHOW_MS));
   const run = chronicle.note(
     { operation: OPERATIONS[operation].verb, result, error, finishedAt: kubeTime() },
     plan.file ? renderPlan : undefined,
   );
   pass.findings.atProvider.lastApply = lastApplyOf(run);
-  services.changeLog?.send({ workspace, operation, error, mask: (text) => redactor.mask(text) });
+  if (plan.hasChanges) services.changeLog?.send({ workspace, operation, error, mask: (text) => redactor.mask(text) });
+}
+
+function reportSuccess({ findings, services, workspace, memory }: Pass, { operation, clearance }: Job): void {
+  const { reason, noun } = OPERATIONS[operation];
+  findings.atProvider.plan = undefined;
+  if (operation === 'update' && !clearance.plan.hasChanges) {
+    const message = 'Wrote the state under the new configuration, which changes no resource';
+    findings.events.push({ type: 'Normal', reason: 'StateRewritten', message });
+    return;
+  }
+  findings.events.push({ type: 'Normal', reason, message: `Successfully requested ${noun} of external resource` });
+  if (operation === 'update') services.metrics.managed.updated(workspace, memory.inSyncAt);
 }

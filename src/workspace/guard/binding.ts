@@ -1,34 +1,32 @@
-import type { Workspace } from '../../api/model.ts';
-import type { Binding, WorkspaceRecord } from '../../state/record.ts';
-import { exists, type State } from '../../tofu/state.ts';
+import { bind, type FoundState, noteExistence, takeOver } from '../../state/transitions/ownership.ts';
+import type { Transitions } from '../../state/transitions/transition.ts';
+import type { State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
 import { hasOurFinalizer } from '../standing.ts';
-import { markAllUsed } from '../steer/requests.ts';
+import { spendingCarriedRequests } from '../steer/requests.ts';
+import { type Ownership, ownershipOf } from './ownership.ts';
 
-/** The change that makes a state, as just read, the Workspace's own. */
-export function takeOn({ workspace, workdir, permissions }: Pass, state: State): (record: WorkspaceRecord) => void {
-  return (record) => {
-    const isUntouched = record.pristine ?? (record.uid === undefined && !hasOurFinalizer(workspace));
-    welcome(record, workspace);
-    record.pristine = isUntouched && !exists(state);
-    if (permissions.observeOnly || !state.lineage) return;
-    const reachable = Boolean(workdir.initialized?.backend);
-    record.binding = {
-      ...bindingTo(state, record.binding),
-      reachable,
-      applied: exists(state),
-      last: { serial: state.serial, resources: state.resources.length },
-    };
-  };
+/** As the record stands now. */
+export function ownership({ record, workspace }: Pick<Pass, 'record' | 'workspace'>): Ownership {
+  return ownershipOf(record.value, workspace);
 }
 
-export function welcome(record: WorkspaceRecord, workspace: Workspace): void {
-  if (record.uid !== workspace.metadata.uid) markAllUsed(record, workspace);
-  record.uid = workspace.metadata.uid;
+export function found({ workdir: { initialized } }: Pass, state: State): FoundState {
+  return { state, tofuWorkspace: initialized?.tofuWorkspace ?? '', hasBackend: Boolean(initialized?.backend) };
 }
 
-export function bindingTo({ lineage }: State, known: Binding | undefined): Binding {
-  return known?.lineage === lineage
-    ? known
-    : { lineage, since: new Date().toISOString(), applied: false, reachable: false, inherited: false };
+/** What goes with every sight of the state by an object that has the record, or is about to get it. */
+export function meeting(pass: Pass, state: State): Transitions {
+  const requests = ownership(pass).record === 'own' ? [] : spendingCarriedRequests(pass, state);
+  return [noteExistence(state, !hasOurFinalizer(pass.workspace)), ...requests];
+}
+
+/** Makes the record this object's. */
+export function takingOver(pass: Pass, state: State): Transitions {
+  return [...meeting(pass, state), takeOver(pass.workspace.metadata.uid)];
+}
+
+/** Makes the record this object's, and the state the record's. */
+export function adopting(pass: Pass, state: State): Transitions {
+  return [...takingOver(pass, state), bind(found(pass, state))];
 }

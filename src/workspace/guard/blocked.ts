@@ -1,16 +1,19 @@
 import { ACKNOWLEDGE } from '../../api/annotations.ts';
 import { annotation } from '../../crossplane/annotations.ts';
 import { fingerprint } from '../../digest.ts';
-import type { WorkspaceRecord } from '../../state/record.ts';
-import type { BlockReason, Pass } from '../pass.ts';
+import { spendAcknowledgement } from '../../state/transitions/requests.ts';
+import type { Transitions } from '../../state/transitions/transition.ts';
+import type { BlockReason, HoldDetails, Pass } from '../pass.ts';
 
 /** Going on could lose or duplicate real things, so the Workspace waits for a person. */
 export class Blocked extends Error {
   readonly reason: BlockReason;
+  readonly hold: HoldDetails;
 
-  constructor(reason: BlockReason, message: string) {
+  constructor(reason: BlockReason, message: string, hold: HoldDetails) {
     super(message);
     this.reason = reason;
+    this.hold = hold;
   }
 }
 
@@ -19,19 +22,20 @@ export function tokenFor({ workspace, record }: Pass, ...situation: unknown[]): 
   return `ack-${fingerprint(workspace.metadata.uid, record.value.acknowledgements, situation).slice(0, 8)}`;
 }
 
+/** The plugin of the first release finds the token by these words. */
 export function askFor(token: string): string {
   return `annotate the Workspace with ${ACKNOWLEDGE}=${token}`;
 }
 
-/** If the Workspace carries the token, uses it up in the same write as `effect`. */
-export async function redeem(pass: Pass, token: string, effect: (record: WorkspaceRecord) => void): Promise<boolean> {
+/** If the Workspace carries the token, uses it up in the same write as `effects`. */
+export async function redeem(pass: Pass, token: string, ...effects: Transitions): Promise<boolean> {
   if (annotation(pass.workspace, ACKNOWLEDGE)?.trim() !== token) return false;
   const { acknowledgements } = pass.record.value;
-  await pass.record.update((record) => {
-    if (record.acknowledgements !== acknowledgements) return;
-    record.acknowledgements++;
-    effect(record);
-  });
+  await pass.record.updateIf(
+    (record) => record.acknowledgements === acknowledgements,
+    spendAcknowledgement,
+    ...effects,
+  );
   pass.findings.events.push({ type: 'Normal', reason: 'Acknowledged', message: `Going on as ${token} allows` });
   return true;
 }

@@ -1,79 +1,100 @@
-import type { Binding, WorkspaceRecord } from '../../state/record.ts';
-import { relabel } from '../../state/versions.ts';
+import type { Binding } from '../../state/record.ts';
+import { beginObserving, giveUpState, refuse } from '../../state/transitions/ownership.ts';
 import { listSome } from '../../text.ts';
 import { deletedBy, type Plan } from '../../tofu/plan.ts';
 import { exists, type State } from '../../tofu/state.ts';
-import type { Observation } from '../observe/observe.ts';
+import { requireNoPredecessor } from '../moves/predecessors.ts';
+import { requireNotMoved } from '../moves/successors.ts';
 import type { Pass } from '../pass.ts';
-import { hasOurFinalizer, looksApplied } from '../standing.ts';
-import { takeOn, welcome } from './binding.ts';
+import { refusalsOf } from '../steer/requests.ts';
+import { adopting, found, meeting, ownership, takingOver } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
+import { laterStateThan } from './last-state.ts';
 import { requireSoleOwner } from './rivals.ts';
 
 // Checks that the state which tofu has found is the one that this Workspace may act on.
 
-/** Makes sure that the state is this Workspace's to act on, and notes that in the record. */
-export async function admit(pass: Pass, { check, plan, state }: Observation): Promise<void> {
-  // An observer needs no guard. An inherited one is left unknown, so that the guards apply if it ever does more.
-  if (pass.permissions.observeOnly)
-    return looksApplied(pass.workspace) ? undefined : pass.record.update(takeOn(pass, state));
-  await requireKnownState(pass, state, check.hasChanges);
-  await requireSoleOwner(pass, state, check.hasChanges);
-  await requireHarmlessStart(pass, state, plan);
-  await pass.record.update(takeOn(pass, state));
+export interface Candidacy {
+  state: State;
+  /** Whether a run would follow. */
+  hasWork: boolean;
+  /** What the spec would do to the state. Needed unless the object may delete. */
+  plan: Plan | undefined;
+}
+
+/** Makes sure that the state is this Workspace's to act on, and notes that in the record. Applies and destroys both pass here. */
+export async function admit(pass: Pass, { state, hasWork, plan }: Candidacy): Promise<void> {
+  if (pass.permissions.observeOnly) return admitObserver(pass, state);
+  const refusals = refusalsOf(pass).map(({ message }) => message);
+  await requireKnownState(pass, state, hasWork);
+  await requireSoleOwner(pass, state, hasWork);
+  if (hasWork && !exists(state)) await requireNoPredecessor(pass);
+  if (!ownership(pass).mayDelete) await requireHarmlessStart(pass, state, plan);
+  await pass.record.updateIf(({ moved }) => !moved, ...adopting(pass, state));
+  requireNotMoved(pass);
+  for (const { message } of refusalsOf(pass))
+    if (!refusals.includes(message)) pass.findings.events.push({ type: 'Warning', reason: 'RequestRefused', message });
+}
+
+/** An observer needs no guard. One with a past keeps its role, so that the guards apply if it ever does more. */
+async function admitObserver(pass: Pass, state: State): Promise<void> {
+  const { role, record } = ownership(pass);
+  if (role !== 'New' && record !== 'own') return;
+  const observing = role === 'New' && beginObserving(pass.workspace.metadata.uid);
+  await pass.record.updateIf(({ moved }) => !moved, ...meeting(pass, state), observing);
 }
 
 /** Holds a Workspace whose applied state is gone or has been swapped, where a plan would make everything again. */
 export async function requireKnownState(pass: Pass, state: State, hasWork: boolean): Promise<void> {
-  const { record, workspace, workdir } = pass;
-  const { binding, uid, pristine } = record.value;
-  const isLost = binding?.applied
-    ? binding.lineage !== state.lineage || hasGoneBack(binding, state)
-    : uid === undefined && !pristine && hasWork && !exists(state) && looksApplied(workspace);
-  if (!isLost) return;
-  const token = tokenFor(pass, 'StateMissing', binding?.lineage, exists(state) && state.lineage);
-  const startOver = (value: WorkspaceRecord): void => {
-    value.binding = undefined;
-    welcome(value, workspace);
-    const { backend, tofuWorkspace } = workdir.initialized ?? {};
-    if (backend)
-      relabel(
-        value,
-        (version) =>
-          version.kind === 'current' &&
-          (version.tofuWorkspace === tofuWorkspace || version.lineage === binding?.lineage),
-        'abandoned',
-      );
-  };
-  if (await redeem(pass, token, startOver)) return;
+  const expected = expectedState(pass, state, hasWork);
+  if (!expected) return;
+  const token = tokenFor(pass, 'StateMissing', pass.record.value.binding?.lineage, exists(state) && state.lineage);
+  if (await redeem(pass, token, giveUpState(found(pass, state)), ...takingOver(pass, state))) return;
   const other =
-    binding?.lineage === state.lineage
+    expected.lineage === state.lineage
       ? `an older version of it (serial ${state.serial})`
       : `another state (lineage ${state.lineage})`;
-  const found = `tofu now finds ${exists(state) ? other : 'no state'}`;
-  const was = binding?.applied
-    ? `this Workspace was applied to the state of lineage ${binding.lineage}`
-    : 'this Workspace has been applied before';
   const remedy = `Restore the state, or the backend and external name that lead to it. To go on without it, ${askFor(token)}`;
-  throw new Blocked('StateMissing', `${was}, but ${found}. ${remedy}`);
+  const message = `this Workspace ${expected.past}, but tofu now finds ${exists(state) ? other : 'no state'}. ${remedy}`;
+  throw new Blocked('StateMissing', message, { token });
 }
 
-/** A new object may have come upon the state by an accident of naming, so it may not begin by deleting. */
-async function requireHarmlessStart(pass: Pass, state: State, plan: Plan): Promise<void> {
-  const { record, workspace } = pass;
-  const { uid } = record.value;
-  const doomed = deletedBy(plan);
-  const isNewObject =
-    uid === undefined ? !looksApplied(workspace) && !hasOurFinalizer(workspace) : uid !== workspace.metadata.uid;
-  if (!isNewObject || doomed.length === 0) return;
-  const token = tokenFor(pass, 'StateConflict', state.lineage, doomed);
-  if (await redeem(pass, token, (value) => welcome(value, workspace))) return;
-  const problem = `this object is new, but finds a state from which its first plan would delete or replace ${listSome(doomed)}`;
-  throw new Blocked('StateConflict', `${problem}. If that is intended, ${askFor(token)}`);
+/** What we know of the state that should be there, if `state` is not it. */
+function expectedState(pass: Pass, state: State, hasWork: boolean): { past: string; lineage?: string } | undefined {
+  const { binding } = pass.record.value;
+  if (binding?.applied && (binding.lineage !== state.lineage || hasGoneBack(binding, state)))
+    return { past: `was applied to the state of lineage ${binding.lineage}`, lineage: binding.lineage };
+  if (!binding?.applied && hasWork && !exists(state) && ownership(pass).expectsState)
+    return { past: 'has been applied before' };
+  const later = laterStateThan(state, pass.record.value, pass.workspace);
+  return (
+    later && {
+      past: `was applied up to serial ${later.serial} of the state of lineage ${later.lineage}`,
+      lineage: later.lineage,
+    }
+  );
 }
 
 /** No backend compares serials when tofu writes, so a tofu that was frozen can undo its successor's work. */
 function hasGoneBack({ reachable, last }: Binding, { serial, resources }: State): boolean {
   if (!reachable || !last) return false;
   return serial < last.serial || (serial === last.serial && resources.length < last.resources);
+}
+
+/** An object that did not make the state may have come upon it by an accident of naming, so it may not begin by deleting. */
+async function requireHarmlessStart(pass: Pass, state: State, plan: Plan | undefined): Promise<void> {
+  const { metadata, spec } = pass.workspace;
+  const doomed = plan ? deletedBy(plan) : state.resources;
+  const plansAgain = spec.forProvider.applyMode === 'Direct' && plan?.hasChanges && !metadata.deletionTimestamp;
+  if (doomed.length === 0 && !(plansAgain && state.resources.length > 0)) return;
+  const token = tokenFor(pass, 'StateConflict', state.lineage, doomed);
+  if (await redeem(pass, token, ...takingOver(pass, state))) return;
+  await pass.record.update(refuse(metadata.uid));
+  const deletion = `its first plan would delete or replace ${listSome(doomed)}`;
+  const unseen = 'under applyMode: Direct nobody can tell beforehand whether its first apply deletes any';
+  const inState =
+    doomed.length > 0 ? `finds a state from which ${deletion}` : `finds a state with resources, and ${unseen}`;
+  const risk = state.resources.length > 0 ? inState : `${deletion}, which it imports`;
+  const message = `this object is new, but ${risk}. If that is intended, ${askFor(token)}`;
+  throw new Blocked('StateConflict', message, { token });
 }

@@ -1,46 +1,66 @@
-import { mergeUnrecorded, type Unrecorded, unrecordedOf } from '../../state/journal.ts';
+import { unrecordedOf } from '../../state/journal.ts';
 import type { Run } from '../../state/record.ts';
-import { relabel } from '../../state/versions.ts';
+import {
+  acknowledgeLosses,
+  closeRun,
+  dropRecorded,
+  noteFailure,
+  resumeAfterInterruption,
+} from '../../state/transitions/runs.ts';
 import { listSome } from '../../text.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
 import { lastApplyOf } from '../report/chronicle.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
+import { requireKnownState } from './guards.ts';
 
 // Picking up after a run that failed or was cut short.
 
 const MAX_UNRECORDED_IN_STATUS = 200;
 
-/** Compares the run's journal with the state that it left, and closes it. */
-export async function closeRun(pass: Pass, run: Run, state: State): Promise<void> {
-  const wasInterrupted = run.ended === 'interrupted';
-  let found: Unrecorded[] = [];
-  const interruption = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host} was interrupted`;
-  await pass.record.update((record) => {
-    if (record.run?.id !== run.id) return;
-    // Its own pod may have come back and completed the journal meanwhile.
-    found = unrecordedOf(record.run.journal, state, wasInterrupted);
-    record.run = undefined;
-    record.unrecorded = mergeUnrecorded(record.unrecorded, found);
-
-    if (wasInterrupted && pass.workspace.spec.forProvider.onInterruptedApply === 'Hold')
-      record.interruption ??= interruption;
-  });
-  if (wasInterrupted || found.length > 0) {
-    const closed = await pass.chronicle.amend(run, found);
-    if (closed && run.operation !== 'forget') pass.findings.atProvider.lastApply = lastApplyOf(closed);
+/** Brings the list of unrecorded resources in line with the state, and closes the last run if that is still to do. */
+export async function settleLosses(pass: Pass, readState: () => Promise<State>): Promise<void> {
+  const { run, unrecorded } = pass.record.value;
+  if (!run && !unrecorded.some(({ id }) => id)) return;
+  const state = await readState();
+  if (run) {
+    // Against the wrong state, all that the run made would look unrecorded.
+    if (!pass.permissions.observeOnly) await requireKnownState(pass, state, false);
+    await close(pass, run, state);
   }
-  if (wasInterrupted) pass.findings.events.push({ type: 'Warning', reason: 'ApplyInterrupted', message: interruption });
+  await pass.record.update(dropRecorded(state));
+}
+
+async function close(pass: Pass, run: Run, state: State): Promise<void> {
+  const { record, workspace, chronicle, findings } = pass;
+  const wasInterrupted = run.ended === 'interrupted';
+  const message = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host} was interrupted`;
+  const holds = wasInterrupted && workspace.spec.forProvider.onInterruptedApply === 'Hold';
+  const isFailure = wasInterrupted && run.operation !== 'forget';
+  let { journal } = run;
+  const isOpen = await record.updateIf(
+    (value) => {
+      // Its own pod may have come back and completed the journal meanwhile.
+      journal = value.run?.journal ?? journal;
+      return value.run?.id === run.id;
+    },
+    closeRun(state, holds ? message : undefined),
+    dropRecorded(state),
+    isFailure && noteFailure({ run: run.id, operation: run.operation === 'destroy' ? 'delete' : 'update', message }),
+  );
+  const lost = isOpen ? unrecordedOf(journal, state, wasInterrupted) : [];
+  if (wasInterrupted || lost.length > 0) {
+    const closed = await chronicle.amend(run, lost, message);
+    if (closed && run.operation !== 'forget') findings.atProvider.lastApply = lastApplyOf(closed);
+  }
+  if (wasInterrupted) findings.events.push({ type: 'Warning', reason: 'ApplyInterrupted', message });
 }
 
 /** Publishes what a person should look at, until they acknowledge it. Holds the Workspace if it asks for that. */
 export async function reviewLosses(pass: Pass): Promise<void> {
   const { record, findings, workspace } = pass;
   const tokenOf = (): string => tokenFor(pass, record.value.interruption, lossesOf(pass));
-  await redeem(pass, tokenOf(), (value) => {
-    Object.assign(value, { unrecorded: [], interruption: undefined, cancelled: undefined });
-    relabel(value, ({ kind }) => kind === 'side', 'earlier');
-  });
+  await redeem(pass, tokenOf(), acknowledgeLosses);
   const addresses = unrecordedAddresses(pass).slice(0, MAX_UNRECORDED_IN_STATUS);
   findings.atProvider.unrecorded = addresses.length > 0 ? addresses.map((address) => ({ address })) : undefined;
 
@@ -50,10 +70,13 @@ export async function reviewLosses(pass: Pass): Promise<void> {
   const sentences = losses.map(({ message }) => message);
   const { interruption, cancelled } = record.value;
   if (interruption && (cancelled || workspace.spec.forProvider.onInterruptedApply === 'Hold')) {
-    throw new Blocked('Interrupted', [interruption, ...sentences, `To go on, ${askFor(tokenOf())}`].join('. '));
+    const token = tokenOf();
+    throw new Blocked('Interrupted', [interruption, ...sentences, `To go on, ${askFor(token)}`].join('. '), { token });
   }
-  if (interruption) await record.update((value) => Object.assign(value, { interruption: undefined }));
-  if (losses.length > 0) findings.notices.push(...sentences, `Once that is dealt with, ${askFor(tokenOf())}`);
+  if (interruption) await record.update(resumeAfterInterruption);
+  if (losses.length === 0) return;
+  findings.hold.token = tokenOf();
+  findings.notices.push(...sentences, `Once that is dealt with, ${askFor(findings.hold.token)}`);
 }
 
 function unrecordedAddresses({ record, redactor }: Pass): string[] {

@@ -1,12 +1,13 @@
+import { formatWorkspaceReference, MOVED_FROM } from '../../api/annotations.ts';
 import { familyOf } from '../../api/kinds.ts';
 import type { Workspace } from '../../api/model.ts';
 import { permissionsOf } from '../../crossplane/policies.ts';
-import { keyOf } from '../../objects.ts';
-import type { Binding, WorkspaceRecord } from '../../state/record.ts';
+import { keyOf, type ObjectName } from '../../objects.ts';
+import type { WorkspaceRecord } from '../../state/record.ts';
+import { bindContested, confirmCopy, refuse, setContested } from '../../state/transitions/ownership.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
-import { looksApplied } from '../standing.ts';
-import { bindingTo } from './binding.ts';
+import { found, ownership } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
 
 // Two Workspaces that reach one state in a backend.
@@ -15,54 +16,51 @@ export async function requireSoleOwner(pass: Pass, state: State, hasWork: boolea
   const rival = await findRival(pass, state, hasWork);
   if (!rival) return;
   const token = tokenFor(pass, 'StateConflict', state.lineage);
-  if (
-    await redeem(
-      pass,
-      token,
-      ({ binding }) => binding && Object.assign(binding, { isCopy: true, contested: undefined }),
-    )
-  )
-    return;
-  const remedy = `Give one of them another external name or backend, or managementPolicies [Observe]. If this state is only a copy of the other, ${askFor(token)}`;
-  throw new Blocked('StateConflict', `Workspace ${rival} uses the same state (lineage ${state.lineage}). ${remedy}`);
+  if (await redeem(pass, token, confirmCopy)) return;
+  const { uid, namespace } = pass.workspace.metadata;
+  await pass.record.update(refuse(uid));
+  const sentences = [
+    `Workspace ${keyOf(rival)} uses the same state (lineage ${state.lineage})`,
+    'Give one of them another external name or backend, or managementPolicies [Observe]',
+    ...(pass.record.value.binding?.applied
+      ? []
+      : [
+          `If this one is to take its place, give it the annotation ${MOVED_FROM}: ${formatWorkspaceReference(rival, namespace)}`,
+        ]),
+    `If this state is only a copy of the other, ${askFor(token)}`,
+  ];
+  throw new Blocked('StateConflict', sentences.join('. '), { token, workspaces: [keyOf(rival)] });
 }
 
-/** Ties the Workspace to the state, unless another has a better right to it. Returns that other's key. */
-export async function findRival(pass: Pass, state: State, hasWork: boolean): Promise<string | undefined> {
-  const { record, workspace, workdir, services } = pass;
-  const reachable = Boolean(workdir.initialized?.backend);
+/** Ties the Workspace to the state, unless another has a better right to it. Returns that other. */
+async function findRival(pass: Pass, state: State, hasWork: boolean): Promise<ObjectName | undefined> {
+  const { record, services } = pass;
   const known = record.value.binding;
-  const isNew = known?.lineage !== state.lineage || known.reachable !== reachable;
-  if (!state.lineage || !reachable || !(isNew || known.contested || hasWork) || (!isNew && known.isCopy))
-    return undefined;
+  const isNew = known?.lineage !== state.lineage || !known.reachable;
+  if (!state.lineage || !found(pass, state).hasBackend) return undefined;
+  if (!isNew && (known.isCopy || !(known.contested || hasWork))) return undefined;
+  const { expectsState, record: whose } = ownership(pass);
   // Written before looking, so that of two that come at once, at least one sees the other.
-  const inherited = record.value.uid === undefined && looksApplied(workspace);
-  const binding: Binding = isNew ? { ...bindingTo(state, known), reachable, inherited, contested: true } : known;
-  await record.update((value) => Object.assign(value, { binding }));
+  if (isNew) await record.update(bindContested(state, expectsState));
 
+  const ours = record.value;
   const rivals: WorkspaceRecord[] = [];
   for (const other of await services.store.withLineage(state.lineage))
     if (await isRival(pass, other)) rivals.push(other);
-  const ours = { ...record.value, binding };
   for (const rival of rivals.filter((other) => yieldsTo(other, ours) && !other.binding?.contested)) {
-    await services.store
-      .recordOf(rival.workspace)
-      .update((value) => value.binding && Object.assign(value.binding, { contested: true }));
+    await services.store.recordOf(rival.workspace).update(setContested(true));
     pass.wake(keyOf(rival.workspace));
   }
   // An object that has not taken the state on is a newcomer, whatever an earlier one of its name was.
-  const isSuccessor = ours.uid !== undefined && ours.uid !== workspace.metadata.uid;
-  const winner = rivals.find((other) => yieldsTo(ours, other) || (isSuccessor && other.binding?.applied));
-  await record.update(
-    (value) => value.binding && Object.assign(value.binding, { contested: winner ? true : undefined }),
-  );
-  return winner && keyOf(winner.workspace);
+  const winner = rivals.find((other) => yieldsTo(ours, other) || (whose === 'inherited' && other.binding?.applied));
+  await record.update(setContested(winner !== undefined));
+  return winner?.workspace;
 }
 
 /** Of two that were both applied before we met them, we cannot know which is right. */
-function yieldsTo(one: Readonly<WorkspaceRecord>, other: Readonly<WorkspaceRecord>): boolean {
+function yieldsTo(one: WorkspaceRecord, other: WorkspaceRecord): boolean {
   if (one.binding?.inherited && other.binding?.inherited) return true;
-  const rank = ({ binding, workspace }: Readonly<WorkspaceRecord>): string =>
+  const rank = ({ binding, workspace }: WorkspaceRecord): string =>
     `${binding?.applied || binding?.inherited ? 0 : 1} ${binding?.since} ${keyOf(workspace)}`;
   return rank(other) < rank(one);
 }

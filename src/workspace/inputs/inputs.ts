@@ -6,18 +6,18 @@ import { explain } from '../../errors.ts';
 import { canonicalJson, stringifyExact } from '../../json.ts';
 import { nameOf, type ObjectName } from '../../objects.ts';
 import { asPlainUtf8 } from '../../text.ts';
+import { CONFIGURATION_FILE } from '../../tofu/configuration.ts';
 import { type Recollection, type References, type ResolvedConfig, required } from './references.ts';
 import { borrowVariables } from './vars-from.ts';
 
 // These names are the original provider's. Modules and scripts may rely on them.
-const CONFIGURATION_FILE = 'crossplane-provider-config.tf';
+const PROVIDER_CONFIG_FILE = 'crossplane-provider-config.tf';
 export const BACKEND_FILE = 'crossplane.remote.tfbackend';
 const BORROWED_FILE = 'crossplane-vars-from.tfvars.json';
 export const CLI_CONFIG_FILE = '.tofurc';
 const varFileName = (index: number, isJson: boolean): string =>
   `crossplane-provider-opentofu-${index}.tfvars${isJson ? '.json' : ''}`;
 
-export const CONFIGURATION = /^[^.].*\.(tf|tofu)(\.json)?$/;
 /** Files that tofu parses itself. All others are written byte for byte. */
 const READ_BY_TOFU = /\.(tf|tofu|tfvars|tfbackend)(\.json)?$|^\.tofurc$/;
 
@@ -85,7 +85,8 @@ async function moduleFiles(workspace: Workspace, references: References): Promis
   if (source !== 'ConfigMap') return [];
   const files = [...(await references.configMap(workspace, moduleConfigMap(workspace)))];
   // With only the config's own file to go by, tofu would plan to destroy everything.
-  if (!files.some(([name]) => CONFIGURATION.test(name))) throw new Error(`ConfigMap ${module} has no .tf or .tofu key`);
+  if (!files.some(([name]) => CONFIGURATION_FILE.test(name)))
+    throw new Error(`ConfigMap ${module} has no .tf or .tofu key`);
   return files.map(([name, content]) => anyFile(name, content));
 }
 
@@ -104,7 +105,7 @@ function anyFile(name: string, content: Buffer): File {
 
 function configFiles({ spec: { configuration, backendFile } }: ResolvedConfig): File[] {
   return [
-    ...(configuration === undefined ? [] : [textFile(CONFIGURATION_FILE, configuration)]),
+    ...(configuration === undefined ? [] : [textFile(PROVIDER_CONFIG_FILE, configuration)]),
     ...(backendFile === undefined ? [] : [textFile(BACKEND_FILE, backendFile)]),
   ];
 }

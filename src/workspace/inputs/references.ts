@@ -3,7 +3,7 @@ import type { ConfigSpec, Credential } from '../../api/config-schema.ts';
 import type { KeyRef } from '../../api/environment.ts';
 import { familyOf } from '../../api/kinds.ts';
 import { type Config, locate, locateConfig, type Workspace } from '../../api/model.ts';
-import { type Json, leavesOf, parseExact } from '../../json.ts';
+import { type Json, leavesOf } from '../../json.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import {
   CONFIG_MAPS,
@@ -14,6 +14,7 @@ import {
   type Secret,
 } from '../../kube/resources.ts';
 import { keyOf, type ObjectName } from '../../objects.ts';
+import { readOutputs } from '../../state/outputs.ts';
 import type { Store } from '../../state/store.ts';
 import type { Redactor } from '../../tofu/redactor.ts';
 import type { Output } from '../../tofu/state.ts';
@@ -116,11 +117,10 @@ export class References {
       const { status } = await this.#object<Workspace>(familyOf(name).workspace, name);
       const record = this.#store.recordOf(name);
       await record.reload();
-      const blob = record.value.sensitiveOutputs;
-      const hidden = blob ? (parseExact((await record.blobs.get(blob)).toString()) as object) : {};
+      const { shown, hidden } = await readOutputs(record, status?.atProvider?.outputs);
       const marked = (values: object, sensitive: boolean) =>
         Object.entries(values).map(([key, value]): [string, Omit<Output, 'type'>] => [key, { value, sensitive }]);
-      return Object.fromEntries([...marked(status?.atProvider?.outputs ?? {}, false), ...marked(hidden, true)]);
+      return Object.fromEntries([...marked(shown, false), ...marked(hidden, true)]);
     });
     for (const { value, sensitive } of Object.values(outputs))
       if (sensitive) for (const leaf of leavesOf(value)) this.#redactor.addValue(leaf);

@@ -1,7 +1,8 @@
 import { sha256 } from '../../digest.ts';
 import { canonicalJson } from '../../json.ts';
+import { reportDrift } from '../../state/transitions/applied.ts';
 import { listSome } from '../../text.ts';
-import { subjectsOf } from '../../tofu/plan.ts';
+import { changesOnlyOutputs, subjectsOf } from '../../tofu/plan.ts';
 import { revertedIn } from '../../tofu/plan-json.ts';
 import { exists } from '../../tofu/state.ts';
 import type { Situation } from '../decide.ts';
@@ -9,14 +10,20 @@ import type { Pass, Site } from '../pass.ts';
 import { recordEvent } from '../report/events.ts';
 import type { Observation } from './observe.ts';
 
-const MAX_REMEMBERED = 1000;
-
-/** Stands for all that people have asked for. Unlike the site's fingerprint, it is the same in every pod. */
+/** Hash of all that people have asked for. Unlike the site's fingerprint, it is the same in every pod. */
 export function desiredOf({ workspace, workdir }: Pass, { inputs }: Site): string {
   const { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs } =
     workspace.spec.forProvider;
   const spec = { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs };
   return sha256(canonicalJson({ spec, read: inputs.recollection, revision: workdir.tree?.revision }));
+}
+
+/** Whether the state was last written under another configuration. If that is not known, as after an upgrade, it was not. */
+export function isRewriteDue(pass: Pass, site: Site): boolean {
+  const { written, applied } = pass.record.value;
+  // An observer's state is someone else's to write, but nobody may be told that a new key is in use when it is not.
+  if (pass.permissions.observeOnly && !site.isEncrypted) return false;
+  return written === undefined ? applied !== undefined && applied !== desiredOf(pass, site) : written !== site.written;
 }
 
 /** Tells changes that someone asked for from those that come from outside, and reports the latter. */
@@ -37,8 +44,8 @@ export async function assessDrift(
     .map(({ address }) => address)
     .filter((address) => changed.has(address))
     .sort();
-  if (reverted.length > 0 && inputsChanged && plan.file && isReporting) {
-    // A resource can have drifted in one attribute and be asked to change in another.
+  if (reverted.length > 0 && (inputsChanged || memory.unsettled) && plan.file) {
+    // A resource can have drifted in one attribute and be asked to change in another, or only seem to have drifted.
     reverted = revertedIn(await site.tofu.showJson(plan, pass.signal));
   }
   // A fix that someone applied with tofu is in the state, so only our earlier report tells that it is not ours.
@@ -48,9 +55,9 @@ export async function assessDrift(
     (subject) => stillPlanned.has(subject) && !refreshed.has(subject),
   );
   reverted = [...new Set([...reverted, ...standing])].sort();
-  const drifted = inputsChanged || memory.unsettled ? reverted : subjectsOf(plan);
-  if (isReporting && !inputsChanged && drifted.length > 0)
-    await record.update((value) => Object.assign(value, { reportedDrift: drifted.slice(0, MAX_REMEMBERED) }));
+  const isRefresh = !isReporting && changesOnlyOutputs(plan) && plan.drift.length === 0;
+  const drifted = inputsChanged || memory.unsettled || isRefresh ? reverted : subjectsOf(plan);
+  if (isReporting && !inputsChanged && drifted.length > 0) await record.update(reportDrift(drifted));
   if (drifted.length > 0 && isNewPlan) {
     pass.services.metrics.driftFound(workspace);
     await recordEvent(pass, {

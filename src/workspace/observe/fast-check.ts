@@ -4,13 +4,14 @@ import { fingerprint } from '../../digest.ts';
 import { messageOf } from '../../errors.ts';
 import { forwardAbort, Interruption } from '../../interruption.ts';
 import type { Subject } from '../../relay/relay.ts';
+import { turnRelayOff } from '../../state/transitions/applied.ts';
 import { listSome } from '../../text.ts';
+import { REMOTE_BACKENDS } from '../../tofu/backend.ts';
 import { type Plan, subjectsOf } from '../../tofu/plan.ts';
-import { REMOTE_BACKENDS } from '../../tofu/tofu.ts';
 import type { Pass, Site } from '../pass.ts';
 import { isSettled } from '../standing.ts';
 import type { Request } from '../steer/requests.ts';
-import { desiredOf } from './drift.ts';
+import { desiredOf, isRewriteDue } from './drift.ts';
 
 const DAY_MS = 24 * 60 * 60_000;
 const MIN_LOOKBACK_MS = 30 * 60_000;
@@ -43,7 +44,7 @@ export async function checkOf(
 function isDriftCheck(pass: Pass, site: Site): boolean {
   const { workspace, memory, record, permissions } = pass;
   const lastClean = permissions.observeOnly ? memory.observed : record.value.applied;
-  return isSettled(workspace) && !memory.unsettled && lastClean === desiredOf(pass, site);
+  return isSettled(workspace) && !memory.unsettled && lastClean === desiredOf(pass, site) && !isRewriteDue(pass, site);
 }
 
 async function relayFor(pass: Pass, { tofu, directory, fingerprint: files }: Site): Promise<RelayedPlan | undefined> {
@@ -105,9 +106,7 @@ async function relayFirst({ memory }: Pass, relayed: RelayedPlan, ordinary: () =
 async function audit(pass: Pass, relayed: RelayedPlan, ordinary: () => Promise<Plan>): Promise<Plan> {
   const plan = await ordinary();
   if (!plan.hasChanges || (await relayed())?.hasChanges !== false) return plan;
-  await pass.record.update((record) => {
-    record.relayOffFor = pass.workspace.metadata.uid;
-  });
+  await pass.record.update(turnRelayOff(pass.workspace.metadata.uid));
   const missed = listSome(subjectsOf(plan)) || 'the state';
   pass.findings.events.push({
     type: 'Warning',

@@ -6,6 +6,7 @@ import type { Pass, Site } from '../pass.ts';
 import { whileInitialized } from '../site/initialize.ts';
 import { readState } from '../site/site.ts';
 import { pendingRequest, type Request } from '../steer/requests.ts';
+import { noteFailedChecks } from './checks.ts';
 import { checkOf } from './fast-check.ts';
 
 export interface Observation {
@@ -29,6 +30,7 @@ export async function observe(pass: Pass, site: Site): Promise<Observation> {
     );
   const check = await checkOf(pass, site, replacing, () => planFor('plan'));
   const state = await explain('cannot list tofu resources', () => tofu.stateBefore(check, signal));
+  await explain('cannot read the results of check blocks', () => noteFailedChecks(pass, site, check));
   // Planning with applyArgs only when there are changes keeps a -replace there from acting on every poll.
   const plan = check.hasChanges && !tofu.checkCanBeApplied ? await planFor('apply') : check;
   return { check, plan, state, replacing };

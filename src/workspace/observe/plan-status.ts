@@ -1,6 +1,8 @@
-import { createHmac, randomBytes } from 'node:crypto';
+import { createHmac } from 'node:crypto';
+import { countsOf, formatCounts } from '../../api/counts.ts';
 import type { PlanStatus } from '../../api/steering-schema.ts';
 import { explain } from '../../errors.ts';
+import { ensurePlanKey } from '../../state/transitions/requests.ts';
 import { truncate } from '../../text.ts';
 import type { Plan } from '../../tofu/plan.ts';
 import type { State } from '../../tofu/state.ts';
@@ -23,13 +25,11 @@ export async function notePlan(pass: Pass, tofu: Tofu, plan: Plan, state: State)
 /** Keyed with a secret of the record, so that the ID is no way to test guesses at a sensitive value. */
 async function identify({ record, workspace, signal }: Pass, tofu: Tofu, plan: Plan, state: State): Promise<string> {
   const changes = (await tofu.changeDigests(plan, signal)).sort();
-  const key = await record.update((value) => {
-    value.planKey ??= randomBytes(32).toString('base64');
-    return value.planKey;
-  });
+  await record.update(ensurePlanKey);
+  const { planKey = '', approvals } = record.value;
   // With the count of approvals in it, an approval whose apply failed does not fit the same changes again.
-  const subject = [workspace.metadata.uid, record.value.approvals?.count ?? 0, state.lineage, state.serial, changes];
-  return createHmac('sha256', key).update(JSON.stringify(subject)).digest('hex').slice(0, 16);
+  const subject = [workspace.metadata.uid, approvals?.count ?? 0, state.lineage, state.serial, changes];
+  return createHmac('sha256', planKey).update(JSON.stringify(subject)).digest('hex').slice(0, 16);
 }
 
 export function summarizePlan(
@@ -37,9 +37,16 @@ export function summarizePlan(
   mask: (address: string) => string,
 ): Omit<PlanStatus, 'id'> {
   const having = (...actions: string[]): number => changes.filter(({ action }) => actions.includes(action)).length;
-  const [add, change, destroy] = [having('create', 'replace'), having('update'), having('delete', 'replace')];
-  const imports = changes.filter(({ importing }) => importing).length;
-  const rank = (action: string): number => ACTION_ORDER.indexOf(action);
+  const counts = countsOf({
+    add: having('create', 'replace'),
+    change: having('update'),
+    destroy: having('delete', 'replace'),
+    import: changes.filter(({ importing }) => importing).length,
+    move: changes.filter(({ moving }) => moving).length,
+    forget: having('remove'),
+  });
+  const rank = (action: string): number =>
+    ACTION_ORDER.includes(action) ? ACTION_ORDER.indexOf(action) : ACTION_ORDER.length;
   const all = [
     ...changes.toSorted((a, b) => rank(a.action) - rank(b.action) || (a.address < b.address ? -1 : 1)),
     ...changedOutputs.toSorted().map((name) => ({ address: `output.${name}`, action: 'output' })),
@@ -47,6 +54,6 @@ export function summarizePlan(
   const resources = all
     .slice(0, MAX_LISTED)
     .map(({ address, action }) => ({ address: truncate(mask(address), MAX_ADDRESS_LENGTH), action }));
-  const summary = `+${add} ~${change} -${destroy}${imports > 0 ? ` import ${imports}` : ''}`;
-  return { summary, add, change, destroy, import: imports, resources, omitted: all.length - resources.length };
+  const omitted = all.length - resources.length;
+  return { summary: formatCounts(counts), ...counts, import: counts.import ?? 0, resources, omitted };
 }

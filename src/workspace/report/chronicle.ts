@@ -1,10 +1,10 @@
 import type { Logger } from 'pino';
+import { countsOf } from '../../api/counts.ts';
 import type { LastApply } from '../../api/steering-schema.ts';
 import { messageOf } from '../../errors.ts';
 import { kubeTime } from '../../objects.ts';
 import { HISTORY_VERSION, type History, type RunSummary } from '../../state/history.ts';
-import type { Unrecorded } from '../../state/journal.ts';
-import type { Run } from '../../state/record.ts';
+import type { Run, Unrecorded } from '../../state/record.ts';
 import type { Redactor } from '../../tofu/redactor.ts';
 import { Transcript } from '../../tofu/transcript.ts';
 
@@ -38,6 +38,12 @@ export class Chronicle {
     return this.#run !== undefined;
   }
 
+  /** `outline` takes the place of the plan's text until that is rendered, which a kill or a shutdown can prevent. */
+  begin(facts: RunFacts, outline: string): void {
+    this.note(facts);
+    this.#plan = this.#fit(outline);
+  }
+
   /** `renderPlan` costs a process, so it is called last, when the Workspace has its status. */
   note(facts: RunFacts, renderPlan?: () => Promise<string>): RunFacts {
     this.#run = { ...this.#run, ...facts };
@@ -51,7 +57,7 @@ export class Chronicle {
   }
 
   /** Completes the entry of a run that another pass began. A run that was killed early has none yet. */
-  amend({ id, operation, startedAt }: Run, unrecorded: Unrecorded[]): Promise<RunFacts | undefined> {
+  amend({ id, operation, startedAt }: Run, unrecorded: Unrecorded[], error: string): Promise<RunFacts | undefined> {
     return this.attempt(async () => {
       const entry = (await this.history.runs()).find(({ summary }) => summary.run === id);
       const known = entry?.summary ?? {
@@ -62,7 +68,7 @@ export class Chronicle {
         startedAt: kubeTime(new Date(startedAt)),
         result: 'Running',
       };
-      const ending = known.result === 'Running' && { result: 'Interrupted', finishedAt: kubeTime() };
+      const ending = known.result === 'Running' && { result: 'Interrupted', error, finishedAt: kubeTime() };
       const summary = { ...known, ...ending, unrecorded: unrecorded.slice(0, MAX_UNRECORDED_SHOWN) };
       await this.history.write({ plan: '', log: '', ...entry, summary });
       return summary;
@@ -76,7 +82,7 @@ export class Chronicle {
 
   async close(): Promise<void> {
     if (!this.#run) return;
-    this.#plan = await this.#render(this.#renderPlan);
+    this.#plan = (await this.#render(this.#renderPlan)) || this.#plan;
     await this.#writeRun();
   }
 
@@ -102,7 +108,7 @@ export class Chronicle {
     const run = this.#run;
     if (!run) return;
     await this.attempt(async () => {
-      this.#sequence ??= await this.history.nextSequence();
+      this.#sequence ??= await this.history.nextSequence(run.series);
       const size = this.transcript.size;
       const { lines, dropped } = this.transcript.tail();
       const summary = {
@@ -119,7 +125,11 @@ export class Chronicle {
   }
 
   async #render(renderPlan: (() => Promise<string>) | undefined): Promise<string> {
-    const text = this.#redactor.mask((renderPlan && (await this.attempt(renderPlan))) ?? '');
+    return this.#fit((renderPlan && (await this.attempt(renderPlan))) ?? '');
+  }
+
+  #fit(plan: string): string {
+    const text = this.#redactor.mask(plan);
     if (text.length <= MAX_PLAN_LENGTH) return text;
     // The end has the totals and the outputs.
     const [head, tail] = [text.slice(0, MAX_PLAN_LENGTH * 0.9), text.slice(-MAX_PLAN_LENGTH * 0.1)];
@@ -128,16 +138,6 @@ export class Chronicle {
 }
 
 export function lastApplyOf(run: RunFacts): LastApply {
-  const {
-    planId,
-    generation,
-    revision,
-    result,
-    startedAt = kubeTime(),
-    finishedAt,
-    add = 0,
-    change = 0,
-    destroy = 0,
-  } = run;
-  return { planId, generation, revision, result, startedAt, finishedAt, add, change, destroy };
+  const { planId, generation, revision, result, startedAt = kubeTime(), finishedAt, error: message } = run;
+  return { planId, generation, revision, result, startedAt, finishedAt, message, ...countsOf(run) };
 }

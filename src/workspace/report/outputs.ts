@@ -1,8 +1,7 @@
-import { isLosslessNumber } from 'lossless-json';
 import { type ConnectionDetails, publishConnectionSecret } from '../../crossplane/connection-secret.ts';
 import { during } from '../../crossplane/failure.ts';
-import { sha256 } from '../../digest.ts';
-import { canonicalJson, isJsonObject, type Json, stringifyExact } from '../../json.ts';
+import { canonicalJson, type Json, stringifyExact } from '../../json.ts';
+import { asInStatus, storeOutputs } from '../../state/outputs.ts';
 import type { Output, State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
 
@@ -12,9 +11,9 @@ const MAX_STATUS_BYTES = 1024 * 1024;
 
 export function publishOutputs(pass: Pass, { outputs }: State): Promise<void> {
   return during('publish', async () => {
-    await shareSensitiveOutputs(pass, outputs);
+    await storeOutputs(pass.record, outputs);
     try {
-      await publishConnectionSecret(pass.services.client, pass.workspace, connectionDetails(outputs));
+      await publishSecret(pass, connectionDetails(outputs));
     } finally {
       // A Secret that cannot be written is no reason to withhold the status.
       pass.findings.atProvider.outputs = statusOutputs(outputs);
@@ -22,15 +21,9 @@ export function publishOutputs(pass: Pass, { outputs }: State): Promise<void> {
   });
 }
 
-/** For `varsFrom` of other Workspaces, which would lose the types if they read the connection Secret. */
-async function shareSensitiveOutputs({ record }: Pass, outputs: Outputs): Promise<void> {
-  const sensitive = Object.entries(outputs).flatMap(([name, { sensitive, value }]) =>
-    sensitive ? [[name, value]] : [],
-  );
-  const content = sensitive.length > 0 ? Buffer.from(canonicalJson(Object.fromEntries(sensitive))) : undefined;
-  if (record.value.sensitiveOutputs?.sha256 === (content && sha256(content))) return;
-  const sensitiveOutputs = content && (await record.blobs.put(content));
-  await record.update((value) => Object.assign(value, { sensitiveOutputs }));
+/** Without `details`, it only makes sure that the Secret exists and is ours. After a move it changes hands along with the state. */
+export function publishSecret({ services, workspace, record }: Pass, details?: ConnectionDetails): Promise<void> {
+  return publishConnectionSecret(services.client, workspace, { details, formerOwner: record.value.movedFrom?.uid });
 }
 
 /** Strings as they are, and all else as Go would write it, because consumers compare these bytes. */
@@ -51,20 +44,10 @@ export function connectionDetails(outputs: Outputs): ConnectionDetails {
 export function statusOutputs(outputs: Outputs): Record<string, Json> | undefined {
   const entries = Object.entries(outputs)
     .filter(([, { sensitive, value }]) => !sensitive && value !== null)
-    .map(([name, { value }]) => ({ name, value: asStored(value), bytes: Buffer.byteLength(stringifyExact(value)) }));
+    .map(([name, { value }]) => ({ name, value: asInStatus(value), bytes: Buffer.byteLength(stringifyExact(value)) }));
   if (entries.reduce((total, { bytes }) => total + bytes, 0) > MAX_STATUS_BYTES) {
     const { name } = entries.reduce((a, b) => (b.bytes > a.bytes ? b : a));
     throw new Error(`the outputs are larger than the limit of 1 MiB for the status; the largest is "${name}"`);
   }
   return entries.length > 0 ? Object.fromEntries(entries.map(({ name, value }) => [name, value])) : undefined;
-}
-
-/** The API server keeps 64-bit integers and rounds other numbers. Unless we do too, every poll sees a difference. */
-function asStored(value: Json): Json {
-  if (Array.isArray(value)) return value.map(asStored);
-  if (isJsonObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, asStored(item)]));
-  if (!isLosslessNumber(value)) return value;
-  const digits = value.toString();
-  if (/^-?\d+$/.test(digits) && BigInt.asIntN(64, BigInt(digits)) === BigInt(digits)) return value;
-  return Number.isFinite(Number(digits)) ? Number(digits) : digits;
 }

@@ -30,7 +30,7 @@ export function outcomeOf(pass: Pass, error: unknown): Outcome {
     next: 'retry',
     synced,
     ready,
-    ...(blocked && { upToDate: { reason: blocked.reason, message: blocked.message } }),
+    ...(blocked && { upToDate: { reason: blocked.reason, message: blocked.message, hold: blocked.hold } }),
   };
 }
 

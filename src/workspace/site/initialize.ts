@@ -4,42 +4,53 @@ import { fingerprint } from '../../digest.ts';
 import { explain, messageOf } from '../../errors.ts';
 import { readTextIfPresent, replaceFile } from '../../files.ts';
 import { saysThat } from '../../tofu/diagnostics.ts';
-import { LOCK_FILE, outgrownProviders, withoutProviders } from '../../tofu/lock-file.ts';
+import { LOCK_FILE, outgrownProviders, providersIn, withoutProviders } from '../../tofu/lock-file.ts';
 import { withStateParked } from '../../tofu/parking.ts';
+import { ownership } from '../guard/binding.ts';
 import { CLI_CONFIG_FILE } from '../inputs/inputs.ts';
-import type { Pass, Site } from '../pass.ts';
-import { looksApplied } from '../standing.ts';
+import type { BareSite, Pass } from '../pass.ts';
 import { restoreLockFile } from './keepsakes.ts';
 import { isSupplied } from './module.ts';
 
 const NEEDS_INIT =
-  /^(Backend initialization required|Required plugins are not installed|Inconsistent dependency lock file|Module (not installed|source has changed)|Failed to load plugin schemas)|\btofu init\b/;
+  /^(Backend initialization required|Required plugins are not installed|Inconsistent dependency lock file|Module (not installed|source has changed)|Failed to load plugin schemas)|\btofu init\b|unavailable provider "/;
 
-export async function initialize(pass: Pass, site: Site): Promise<void> {
+export async function initialize(pass: Pass, site: BareSite): Promise<void> {
   const { workdir, services } = pass;
   const { tofu, directory } = site;
+  const { initialized } = workdir;
   // Once we know that there is no backend, init may see the state, and installs the providers that only it needs.
-  const isLocal = workdir.initialized?.setup === site.setup && (workdir.initialized.backend ?? 'local') === 'local';
-  const isNew = !workdir.initialized && pass.record.value.uid === undefined && !looksApplied(pass.workspace);
+  const isLocal = initialized?.setup === site.setup && (initialized.backend ?? 'local') === 'local';
+  const isNew = !initialized && ownership(pass).role === 'New' && !pass.record.value.binding;
+  const backendBefore = await tofu.backend();
+  if (backendBefore && !workdir.previousBackend)
+    await workdir.notePreviousBackend({
+      backend: backendBefore,
+      tofuWorkspace: initialized?.tofuWorkspace ?? tofu.workspace,
+    });
   const { version: tofuVersion, dataDirectory } = tofu;
-  // Where it is stays noted, or the collector would take what it links to for unused.
+  // The data directory stays noted even if init fails, or the collector would remove the providers that it links to.
   const place = { tofuVersion, directory, tofuWorkspace: tofu.workspace, dataDirectory };
   await workdir.markInitialized({ ...place, backend: undefined });
   await restoreLockFile(pass, site);
+  const lockFile = join(directory, LOCK_FILE);
+  const locked = (await readTextIfPresent(lockFile)) ?? '';
   const init = (): Promise<void> => withNameAdvice(pass, () => initWithinConstraints(pass, site, isNew));
   await explain('cannot initialize tofu configuration', () =>
     services.metrics.time('init', () => (isLocal ? init() : withStateParked(directory, init))),
   );
-  await workdir.markInitialized({
-    ...place,
-    fingerprint: site.fingerprint,
-    setup: site.setup,
-    backend: await tofu.backend(),
-  });
+
+  const backend = (await tofu.backend())?.type;
+  // An init that cannot see the state unlocks the providers that the module has dropped, which the state may still need.
+  const stillLocked = providersIn((await readTextIfPresent(lockFile)) ?? '');
+  const needsState =
+    !isLocal && (backend ?? 'local') === 'local' && providersIn(locked).some((each) => !stillLocked.includes(each));
+  if (needsState) await replaceFile(lockFile, locked);
+  await workdir.markInitialized({ ...place, fingerprint: site.fingerprint, setup: site.setup, backend, needsState });
 }
 
 /** Runs a command, and if it turns out that what init installed is missing or damaged, once more after an init. */
-export async function whileInitialized<T>(pass: Pass, site: Site, command: () => Promise<T>): Promise<T> {
+export async function whileInitialized<T>(pass: Pass, site: BareSite, command: () => Promise<T>): Promise<T> {
   try {
     return await withNameAdvice(pass, command);
   } catch (error) {
@@ -50,7 +61,7 @@ export async function whileInitialized<T>(pass: Pass, site: Site, command: () =>
 }
 
 /** A lock file that tofu made for us gives way to a new constraint. One that the user supplied is obeyed. */
-async function initWithinConstraints(pass: Pass, site: Site, isNew: boolean): Promise<void> {
+async function initWithinConstraints(pass: Pass, site: BareSite, isNew: boolean): Promise<void> {
   try {
     await installAndInit(pass, site, isNew);
   } catch (error) {
@@ -64,7 +75,7 @@ async function initWithinConstraints(pass: Pass, site: Site, isNew: boolean): Pr
 
 async function installAndInit(
   { services, workspace, signal }: Pass,
-  { tofu, directory, inputs }: Site,
+  { tofu, directory, inputs }: BareSite,
   isNew: boolean,
 ): Promise<void> {
   if (!inputs.pluginCache || inputs.env.TF_PLUGIN_CACHE_DIR) return tofu.init({}, signal, isNew);

@@ -1,13 +1,13 @@
 import { join } from 'node:path';
-import { sha256 } from '../../digest.ts';
 import { explain } from '../../errors.ts';
 import { readTextIfPresent, replaceFile } from '../../files.ts';
 import { canonicalJson, parseExact } from '../../json.ts';
-import type { WorkspaceRecord } from '../../state/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
+import { keepInputs } from '../../state/transitions/applied.ts';
+import type { Transition } from '../../state/transitions/transition.ts';
 import { LOCK_FILE, withoutChecksums } from '../../tofu/lock-file.ts';
 import type { Recollection } from '../inputs/references.ts';
-import type { Pass, Site } from '../pass.ts';
+import type { BareSite, Pass, Site } from '../pass.ts';
 import { isSupplied } from './module.ts';
 
 const PLATFORM = `${process.platform}_${process.arch}`;
@@ -16,20 +16,17 @@ const PLATFORM = `${process.platform}_${process.arch}`;
  * Stores what a later pod needs in order to run as this one does: the inputs that were read from other objects, and
  * the provider versions that tofu chose. Returns the change that makes the record name them.
  */
-export async function keepsakesOf(pass: Pass, { directory, inputs }: Site): Promise<(record: WorkspaceRecord) => void> {
+export async function keepsakesOf(pass: Pass, { directory, inputs }: Site): Promise<Transition> {
   const { value, blobs } = pass.record;
   const content = Buffer.from(canonicalJson(inputs.recollection));
-  const blob =
-    value.inputs?.sha256 === sha256(content)
-      ? undefined
-      : await explain('cannot keep the inputs', () => blobs.put(content));
+  const blob = await explain('cannot keep the inputs', () => blobs.keep(content, value.inputs));
   const path = join(directory, LOCK_FILE);
   const text = await readTextIfPresent(path);
   const isNews = text && text !== value.lockFile?.text && !(await isSupplied(pass, inputs, path));
-  return (record) => {
-    if (blob) record.inputs = blob;
-    if (isNews) record.lockFile = { text, platform: PLATFORM };
-  };
+  return keepInputs({
+    inputs: blob === value.inputs ? undefined : blob,
+    lockFile: isNews ? { text, platform: PLATFORM } : undefined,
+  });
 }
 
 export async function recallInputs({ value: { inputs }, blobs }: StoredRecord): Promise<Recollection> {
@@ -37,7 +34,7 @@ export async function recallInputs({ value: { inputs }, blobs }: StoredRecord): 
   return content ? (parseExact(content.toString()) as Recollection) : {};
 }
 
-export async function restoreLockFile(pass: Pass, { directory, inputs }: Site): Promise<void> {
+export async function restoreLockFile(pass: Pass, { directory, inputs }: BareSite): Promise<void> {
   const { lockFile } = pass.record.value;
   const path = join(directory, LOCK_FILE);
   if (!lockFile || (await isSupplied(pass, inputs, path))) return;

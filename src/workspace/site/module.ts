@@ -4,7 +4,8 @@ import { fingerprint } from '../../digest.ts';
 import { explain, messageOf } from '../../errors.ts';
 import { namesIn } from '../../files.ts';
 import type { Binary } from '../../tofu/binaries.ts';
-import { CONFIGURATION, type Inputs } from '../inputs/inputs.ts';
+import { CONFIGURATION_FILE } from '../../tofu/configuration.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import type { Pass } from '../pass.ts';
 
 /** Makes the Workspace's directory hold its module and generated files. Returns the directory in which tofu runs. */
@@ -38,9 +39,7 @@ async function installRemote(pass: Pass, kind: 'Remote' | 'Flux', inputs: Inputs
   const request = { kind, address, namespace, credentials, env, tofu, redactor, signal };
   try {
     await services.metrics.time('fetch', () =>
-      services.sources.use(request, ({ id, directory, revision, remoteSource }) =>
-        workdir.installTree({ id, origin, revision, remoteSource }, directory),
-      ),
+      services.sources.use(request, ({ directory, ...tree }) => workdir.installTree({ ...tree, origin }, directory)),
     );
   } catch (error) {
     if (!workspace.metadata.deletionTimestamp || workdir.tree?.origin !== origin) throw error;
@@ -50,7 +49,7 @@ async function installRemote(pass: Pass, kind: 'Remote' | 'Flux', inputs: Inputs
 
 /** With only the config's own file to go by, tofu would plan to destroy everything. */
 async function requireConfiguration(directory: string, { files }: Inputs, entrypoint: string): Promise<void> {
-  if ((await namesIn(directory)).some((name) => CONFIGURATION.test(name) && !files.has(name))) return;
+  if ((await namesIn(directory)).some((name) => CONFIGURATION_FILE.test(name) && !files.has(name))) return;
   throw new Error(
     `the module has no .tf or .tofu file ${entrypoint ? `in its entrypoint "${entrypoint}"` : 'at its top; set entrypoint'}`,
   );

@@ -5,6 +5,7 @@ import { trackUsage } from '../../crossplane/usage.ts';
 import { fingerprint, sha256 } from '../../digest.ts';
 import { explain, messageOf } from '../../errors.ts';
 import { gitEnvironment } from '../../source/git-environment.ts';
+import { removeBackendOverride } from '../../tofu/backend.ts';
 import { type Binaries, type Binary, candidatesFor, listVersions } from '../../tofu/binaries.ts';
 import { saysThat } from '../../tofu/diagnostics.ts';
 import { unparkState } from '../../tofu/parking.ts';
@@ -13,7 +14,8 @@ import { Tofu } from '../../tofu/tofu.ts';
 import { tofuEnvironment } from '../inputs/environment.ts';
 import { BACKEND_FILE, type Inputs, resolveInputs } from '../inputs/inputs.ts';
 import { References } from '../inputs/references.ts';
-import type { Pass, Site } from '../pass.ts';
+import type { BareSite, Pass, Site } from '../pass.ts';
+import { inspectConfiguration } from './configuration.ts';
 import { initialize } from './initialize.ts';
 import { recallInputs } from './keepsakes.ts';
 import { layOutModule } from './module.ts';
@@ -25,17 +27,21 @@ export async function prepare(pass: Pass): Promise<Site> {
   const candidates = await explain('cannot use tofuVersion', () => candidatesFor(services.binaries, tofuVersion));
   const directory = await layOutModule(pass, inputs, services.binaries[0]);
   await removeSmuggledVariables(directory);
+  await removeBackendOverride(directory);
   await unparkState(directory);
 
   const env = tofuEnvironment(process.env, inputs, directory);
   const address = source === 'Remote' ? module : undefined;
   const git = await gitEnvironment({ credentials: inputs.credentials, address, env, scratch: workdir.scratch });
   const common = { directory, inputs, ...fingerprintsOf(pass, inputs, directory, candidates) };
-  const siteWith = (binary: Binary): Site => ({ ...common, tofu: tofuFor(pass, binary, common, { ...env, ...git }) });
+  const siteWith = (binary: Binary): BareSite => ({
+    ...common,
+    tofu: tofuFor(pass, binary, common, { ...env, ...git }),
+  });
 
   const site = await initializedSite(pass, candidates.map(siteWith));
   pass.findings.atProvider.tofuVersion = site.tofu.version;
-  return site;
+  return inspectConfiguration(pass, site);
 }
 
 async function gatherInputs({ workspace, services, redactor, record, log }: Pass): Promise<Inputs> {
@@ -57,12 +63,12 @@ async function gatherInputs({ workspace, services, redactor, record, log }: Pass
 }
 
 /** The site whose init still holds, or else the first whose tofu the module's `required_version` accepts. */
-async function initializedSite(pass: Pass, sites: Site[]): Promise<Site> {
+async function initializedSite(pass: Pass, sites: BareSite[]): Promise<BareSite> {
   const { initialized } = pass.workdir;
   // tofu itself says when a variable has changed a backend or a module's source, and then init runs after all. A
   // failure may come from a command that does not say so, which is why a retry takes no such shortcut.
   const isRetry = conditionOf(pass.workspace, 'Synced')?.status === 'False';
-  const holds = (site: Site): boolean =>
+  const holds = (site: BareSite): boolean =>
     isRetry ? site.fingerprint === initialized?.fingerprint : site.setup === initialized?.setup;
   const ready = sites.find((site) => holds(site) && site.tofu.version === initialized?.tofuVersion);
   if (ready && !ready.tofu.upgradesOnInit) return ready;
@@ -105,7 +111,7 @@ function fingerprintsOf(
 function tofuFor(
   pass: Pass,
   binary: Binary,
-  { directory, inputs }: Omit<Site, 'tofu'>,
+  { directory, inputs }: Omit<BareSite, 'tofu'>,
   env: Record<string, string>,
 ): Tofu {
   const { workspace, services, workdir, redactor, chronicle, log } = pass;

@@ -2,24 +2,30 @@ import { during } from '../../crossplane/failure.ts';
 import { explain } from '../../errors.ts';
 import type { State } from '../../tofu/state.ts';
 import { pastLocks, refuseInitLock } from '../guard/locks.ts';
-import { closeRun, reviewLosses } from '../guard/recovery.ts';
+import { reviewLosses, settleLosses } from '../guard/recovery.ts';
 import type { Outcome, Pass, Site } from '../pass.ts';
-import { placeState } from './custody.ts';
-import { whileInitialized } from './initialize.ts';
+import { announceIfSlow } from '../report/slow.ts';
+import { initialize, whileInitialized } from './initialize.ts';
+import { placeState } from './place-state.ts';
 import { prepare } from './prepare.ts';
 
 /** Gets directory and state ready, deals with what an interrupted run left, and then runs `work` there. */
 export async function onSite(pass: Pass, work: (site: Site) => Promise<Outcome>): Promise<Outcome> {
-  const site = await during('connect', () => prepare(pass)).catch((error: unknown) => {
+  const site = await during('connect', () =>
+    announceIfSlow(pass, 'getting the module and running init', () => prepare(pass)),
+  ).catch((error: unknown) => {
     refuseInitLock(error);
     throw error;
   });
   return pastLocks(pass, site, async () => {
-    await during('connect', () => placeState(pass, site));
+    await during('connect', async () => {
+      await placeState(pass, site);
+      if (pass.workdir.initialized?.needsState) await initialize(pass, site);
+    });
     const { run } = pass.record.value;
     if (run && !run.ended) return { next: 'soon' };
     await during('observe', async () => {
-      if (run) await closeRun(pass, run, await readState(pass, site, pass.signal));
+      await settleLosses(pass, () => readState(pass, site, pass.signal));
       await reviewLosses(pass);
     });
     return work(site);

@@ -13,13 +13,14 @@ import { pathBetween } from './graph.ts';
 const SETTLED_REASONS = ['NoChanges', 'Drifted', 'NotConverging'];
 
 export interface Wait {
+  key: string;
   message: string;
   /** Whether the other has outputs, so that a drift check makes sense meanwhile. */
   canPlan: boolean;
 }
 
-export function waiting(message: string): Outcome {
-  return { next: 'poll', synced: true, upToDate: { reason: 'WaitingForDependency', message } };
+export function waiting(message: string, workspaces?: string[]): Outcome {
+  return { next: 'poll', synced: true, upToDate: { reason: 'WaitingForDependency', message, hold: { workspaces } } };
 }
 
 export async function waitForUpstream({ workspace, services, fleet }: Pass): Promise<Wait | undefined> {
@@ -33,7 +34,8 @@ export async function waitForUpstream({ workspace, services, fleet }: Pass): Pro
     const canPlan = Boolean(
       other && !other.metadata.deletionTimestamp && conditionOf(other, 'Ready')?.status === 'True',
     );
-    if (problem) waits.push({ message: `waiting for Workspace ${keyOf(name)}, which ${problem}`, canPlan });
+    if (problem)
+      waits.push({ key: keyOf(name), message: `waiting for Workspace ${keyOf(name)}, which ${problem}`, canPlan });
   }
   return waits.find(({ canPlan }) => !canPlan) ?? waits[0];
 }
@@ -44,7 +46,8 @@ function whyNotSettled(other: Workspace | undefined, isHolding: boolean): string
   if (other.metadata.deletionTimestamp) return isHolding ? undefined : 'is being deleted';
   if (conditionOf(other, 'Ready')?.status !== 'True') return 'is not Ready';
   const { observedGeneration, reason = '' } = conditionOf(other, 'UpToDate') ?? {};
-  return observedGeneration === other.metadata.generation && SETTLED_REASONS.includes(reason)
+  const hasFailed = conditionOf(other, 'Synced')?.reason === 'ReconcileError';
+  return observedGeneration === other.metadata.generation && SETTLED_REASONS.includes(reason) && !hasFailed
     ? undefined
     : 'is not up to date';
 }
@@ -57,6 +60,9 @@ export function waitForDependents({ workspace, fleet }: Pass): Outcome | undefin
     .dependentsOf(key)
     .filter((other) => !pathBetween(key, other, (each) => fleet.upstreamOf(each)));
   return dependents.length > 0
-    ? waiting(`not destroying before these Workspaces, which depend on it, are gone: ${listSome(dependents.sort())}`)
+    ? waiting(
+        `not destroying before these Workspaces, which depend on it, are gone: ${listSome(dependents.sort())}`,
+        dependents,
+      )
     : undefined;
 }

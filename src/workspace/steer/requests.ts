@@ -1,16 +1,17 @@
 import { type AddressedRequest, CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
 import { annotation } from '../../crossplane/annotations.ts';
-import { fingerprint } from '../../digest.ts';
-import type { WorkspaceRecord } from '../../state/record.ts';
+import { digestOf, isUsed, refuseRequest, useToken } from '../../state/transitions/requests.ts';
+import { noteCancelled } from '../../state/transitions/runs.ts';
+import type { Transitions } from '../../state/transitions/transition.ts';
 import { listSome, truncate } from '../../text.ts';
-import type { State } from '../../tofu/state.ts';
+import { covers, type State } from '../../tofu/state.ts';
+import { ownershipOf } from '../guard/ownership.ts';
 import type { Pass } from '../pass.ts';
 
 // Annotations that act once. The record remembers their tokens, since the annotations stay.
 
-const TOKENS_KEPT = 100;
-const MODULE = /(^|\.)module\.[^.[]+(\[.*\])?$/;
+const ASK_AGAIN = '. Ask again with a new token';
 
 export interface Request extends AddressedRequest {
   annotation: string;
@@ -22,20 +23,23 @@ function requestOf(workspace: Workspace, name: string): Request | undefined {
   return { annotation: name, ...(name === CANCEL ? { token: value, addresses: [] } : parseAddressedRequest(value)) };
 }
 
-const digestOf = ({ annotation: name, token }: Request): string => fingerprint(name, token).slice(0, 12);
-
-export function isUsed(record: Readonly<WorkspaceRecord>, request: Request): boolean {
-  return record.usedTokens?.includes(digestOf(request)) ?? false;
+/** The plugin of the first release finds the problem by these words. */
+function refusalMessage({ annotation: name }: Request, problem: string): string {
+  return truncate(`${name} was ignored: ${problem}${ASK_AGAIN}`, 1000);
 }
 
-export function markUsed(record: WorkspaceRecord, request: Request | undefined): void {
-  if (request && !isUsed(record, request))
-    record.usedTokens = [...(record.usedTokens ?? []), digestOf(request)].slice(-TOKENS_KEPT);
-}
-
-/** What an object carries when we first meet it may have been acted on in another cluster. */
-export function markAllUsed(record: WorkspaceRecord, workspace: Workspace): void {
-  for (const name of [REPLACE, FORGET, CANCEL]) markUsed(record, requestOf(workspace, name));
+/**
+ * What an object carries when we first meet it may have been acted on in another cluster. It may also be new, so it is
+ * refused in plain sight wherever there is something that it could be about.
+ */
+export function spendingCarriedRequests({ workspace, record }: Pass, state: State): Transitions {
+  return [REPLACE, FORGET, CANCEL].map((name) => {
+    const request = requestOf(workspace, name);
+    if (!request || name === CANCEL || isUsed(record.value, request) || state.resources.length === 0)
+      return request && useToken(request);
+    const message = refusalMessage(request, 'it was there before the provider had taken this object on');
+    return refuseRequest(request, message, workspace.metadata.generation);
+  });
 }
 
 /** The request, if it is yet to be acted on and can be. One that cannot is used up, and the status says why. */
@@ -46,42 +50,57 @@ export async function pendingRequest(
 ): Promise<Request | undefined> {
   const { workspace, record, findings } = pass;
   const request = requestOf(workspace, name);
-  if (!request || record.value.uid !== workspace.metadata.uid) return undefined;
-  if (!isUsed(record.value, request)) {
-    const problem = problemWith(request, await readState());
-    if (!problem) return request;
-    const message = truncate(`${name} was ignored: ${problem}. Ask again with a new token`, 1000);
-    await record.update((value) => {
-      markUsed(value, request);
-      value.refusals = {
-        ...value.refusals,
-        [name]: { token: digestOf(request), message, generation: workspace.metadata.generation },
-      };
-    });
-    findings.events.push({ type: 'Warning', reason: 'RequestRefused', message });
+  if (!request || ownershipOf(record.value, workspace).record !== 'own') return undefined;
+  if (isUsed(record.value, request)) {
+    // It stays on the object, so it must stay known.
+    await record.update(useToken(request));
+    return undefined;
   }
-
-  if (isRefused(pass, name)) findings.notices.push(record.value.refusals?.[name]?.message ?? '');
+  const problem = problemWith(request, await readState());
+  if (!problem) return request;
+  const message = refusalMessage(request, problem);
+  await record.update(refuseRequest(request, message, workspace.metadata.generation));
+  findings.events.push({ type: 'Warning', reason: 'RequestRefused', message });
   return undefined;
 }
 
 function problemWith({ annotation: name, token, addresses }: Request, { resources }: State): string | undefined {
   if (!token || addresses.length === 0) return 'its value must be <token>:<address>[,<address>...]';
   // A whole module, or every instance of a resource, can be forgotten. Only single instances can be replaced.
-  const covers = (address: string, known: string): boolean =>
-    known === address ||
-    (name === FORGET && (known.startsWith(`${address}[`) || (MODULE.test(address) && known.startsWith(`${address}.`))));
-  const unknown = addresses.filter((address) => !resources.some((known) => covers(address, known)));
+  const isKnown = (address: string): boolean =>
+    resources.some((resource) => (name === FORGET ? covers(address, resource) : address === resource));
+  const unknown = addresses.filter((address) => !isKnown(address));
   return unknown.length > 0 ? `the state has no ${listSome(unknown)}` : undefined;
 }
 
-/** Whether the request was refused under the current spec. */
-export function isRefused({ workspace, record }: Pass, name: string): boolean {
-  const [request, refusal] = [requestOf(workspace, name), record.value.refusals?.[name]];
-  return (
-    request !== undefined &&
-    refusal?.token === digestOf(request) &&
-    refusal.generation === workspace.metadata.generation
+interface Refusal {
+  annotation: string;
+  /** The whole sentence, and only its cause. */
+  message: string;
+  problem: string;
+  addresses: string[];
+  /** Whether the spec is still the one that it was refused under. */
+  isCurrent: boolean;
+}
+
+/** The refused requests that the object still carries. */
+export function refusalsOf({ workspace, record }: Pass): Refusal[] {
+  return [FORGET, REPLACE].flatMap((name) => {
+    const [request, refusal] = [requestOf(workspace, name), record.value.refusals?.[name]];
+    if (!request || refusal?.token !== digestOf(request)) return [];
+    const isCurrent = refusal.generation === workspace.metadata.generation;
+    const { message } = refusal;
+    const problem = message.replace(`${name} was ignored: `, '').replace(ASK_AGAIN, '');
+    return { annotation: name, message, problem, addresses: request.addresses, isCurrent };
+  });
+}
+
+/** Whether someone may rely on a forget that did not happen, so that deleting these resources may not be meant. */
+export function isForgetRefused(pass: Pass, resources: string[]): boolean {
+  const refusal = refusalsOf(pass).find((each) => each.annotation === FORGET);
+  if (!refusal) return false;
+  return resources.some(
+    (resource) => refusal.isCurrent || refusal.addresses.some((address) => covers(address, resource)),
   );
 }
 
@@ -91,14 +110,7 @@ export function cancelRequest(workspace: Workspace): Request | undefined {
 
 /** Marks a cancel that came during a run as used, and has the Workspace wait afterwards. False if it was used before. */
 export function acceptCancel({ record }: Pass, token: string): Promise<boolean> {
-  const request = { annotation: CANCEL, token, addresses: [] };
-  return record.update((value) => {
-    if (isUsed(value, request)) return false;
-    markUsed(value, request);
-    Object.assign(value, {
-      interruption: `the run was cancelled by the annotation ${CANCEL}`,
-      cancelled: true,
-    });
-    return true;
-  });
+  const request = { annotation: CANCEL, token };
+  const cancelled = noteCancelled(`the run was cancelled by the annotation ${CANCEL}`);
+  return record.updateIf((value) => !isUsed(value, request), useToken(request), cancelled);
 }

@@ -7,7 +7,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { Informer } from '../../kube/informer.ts';
 import { type KubeObject, nameOf } from '../../objects.ts';
 import type { Urgency } from '../../scheduler/lanes.ts';
-import type { Neighbours } from '../pass.ts';
+import type { Neighbour, Neighbours } from '../pass.ts';
 import { Reactions } from './reactions.ts';
 import { ReverseIndex } from './reverse-index.ts';
 import { type Summary, summarize } from './summary.ts';
@@ -29,6 +29,7 @@ export class Fleet implements Neighbours {
   readonly #informers: Record<Scope, Informer<Workspace, Summary>>;
   readonly #reactions: Reactions;
   readonly #dependents = new ReverseIndex();
+  readonly #waiters = new ReverseIndex();
 
   constructor(options: FleetOptions) {
     const { client, log, labelSelector, signal, wake } = options;
@@ -81,6 +82,13 @@ export class Fleet implements Neighbours {
     return [...this.#dependents.of(key)].filter((other) => this.get(other)?.isFinalized);
   }
 
+  filter(matches: (other: Neighbour) => boolean): string[] {
+    const keys: string[] = [];
+    for (const { items } of Object.values(this.#informers))
+      for (const [key, summary] of items) if (matches(summary)) keys.push(key);
+    return keys;
+  }
+
   /** Asks the API server, since a watch may be behind. A kind that is not installed has no objects. */
   async liveUids(): Promise<string[]> {
     const uids: string[] = [];
@@ -103,12 +111,17 @@ export class Fleet implements Neighbours {
   #onChange(key: string, now: Summary | undefined, before: Summary | undefined): void {
     this.#reactions.track(key, now?.dependencies, before?.dependencies);
     this.#dependents.update(key, now?.upstream, before?.upstream);
+    this.#waiters.update(key, now?.waitsFor, before?.waitsFor);
     this.#options.onChange(key, now, before);
     // The first list tells nothing new, and must not start every dependent at once.
     if (!before && this.#informerOf(key).state === 'starting') return;
     const isRewired = now?.upstream.join() !== before?.upstream.join();
     if (isRewired || now?.offering !== before?.offering)
       for (const dependent of this.#dependents.of(key)) this.#options.wake(dependent);
+    if (now?.trigger !== before?.trigger || now?.upToDate !== before?.upToDate)
+      for (const waiter of this.#waiters.of(key)) this.#options.wake(waiter);
+    // The move may have been another replica's work.
+    if (now?.movedFrom && now.movedFrom !== before?.movedFrom) this.#options.wake(now.movedFrom);
     for (const upstream of isRewired ? (before?.upstream ?? []) : [])
       if (this.get(upstream)?.deleting) this.#options.wake(upstream);
   }

@@ -27,6 +27,21 @@ export function addGauges(registry: Registry, served: () => [key: string, Summar
   gauge(`${MANAGED_PREFIX}synced`, 'Workspaces with Synced=True.', ({ synced }) => synced && {});
   gauge('opentofu_workspaces_deleting', 'Deleted Workspaces that are still there.', ({ deleting }) => deleting && {});
   gauge(
+    'opentofu_workspaces_apply_failed',
+    'Workspaces whose last apply or destroy failed, with no clean plan since.',
+    ({ hasFailedApply }) => hasFailedApply && {},
+  );
+  gauge(
+    'opentofu_workspaces_unrecorded',
+    'Workspaces that list unrecorded resources.',
+    ({ hasUnrecorded }) => hasUnrecorded && {},
+  );
+  gauge(
+    'opentofu_workspaces_failed_checks',
+    'Workspaces with a check block that fails.',
+    ({ hasFailedChecks }) => hasFailedChecks && {},
+  );
+  gauge(
     'opentofu_workspaces',
     'Workspaces by the reason of UpToDate.',
     ({ upToDate = 'None' }) => ({ reason: upToDate }),

@@ -4,11 +4,13 @@ import { annotation, pollIntervalMs } from '../../crossplane/annotations.ts';
 import { conditionOf } from '../../crossplane/conditions.ts';
 import { sha256 } from '../../digest.ts';
 import { canonicalJson } from '../../json.ts';
+import { identityOf } from '../moves/identity.ts';
+import type { Neighbour } from '../pass.ts';
 import { hasOurFinalizer, isSettled, triggerOf, upstreamOf } from '../standing.ts';
 import { type Dependency, dependenciesOf } from './dependencies.ts';
 
 /** All that is held of a Workspace between passes. Each pass reads the object afresh. */
-export interface Summary {
+export interface Summary extends Neighbour {
   uid: string;
   trigger: string;
   observedGeneration: number;
@@ -21,20 +23,25 @@ export interface Summary {
   upstream: string[];
   /** Changes with anything that its dependents go by. */
   offering: string;
-  /** Whether it may have resources. */
-  isFinalized: boolean;
+  /** The Workspaces that its hold names, and the one whose state it has taken. */
+  waitsFor: string[] | undefined;
+  movedFrom: string | undefined;
   cancel: string | undefined;
   ready: boolean;
   synced: boolean;
   deleting: boolean;
   upToDate: string | undefined;
+  hasFailedApply: boolean;
+  hasUnrecorded: boolean;
+  hasFailedChecks: boolean;
 }
 
 export function summarize(workspace: Workspace): Summary {
   const { uid, generation, deletionTimestamp } = workspace.metadata;
   const [ready, synced, upToDate] = ['Ready', 'Synced', 'UpToDate'].map((type) => conditionOf(workspace, type));
 
-  const { outputs, lastApply } = workspace.status?.atProvider ?? {};
+  const { outputs, lastApply, hold, movedFrom, failedAttempts, unrecorded, failedChecks } =
+    workspace.status?.atProvider ?? {};
 
   return {
     uid,
@@ -48,11 +55,17 @@ export function summarize(workspace: Workspace): Summary {
     offering: sha256(
       canonicalJson([ready?.status, upToDate, deletionTimestamp ?? null, outputs ?? null, lastApply ?? null]),
     ).slice(0, 16),
+    identity: identityOf(workspace),
+    waitsFor: hold?.workspaces,
+    movedFrom,
     isFinalized: hasOurFinalizer(workspace),
     cancel: annotation(workspace, CANCEL)?.trim(),
     ready: ready?.status === 'True',
     synced: synced?.status === 'True',
     deleting: Boolean(deletionTimestamp),
     upToDate: upToDate?.reason,
+    hasFailedApply: failedAttempts !== undefined,
+    hasUnrecorded: unrecorded !== undefined,
+    hasFailedChecks: failedChecks !== undefined,
   };
 }

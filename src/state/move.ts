@@ -1,0 +1,56 @@
+import { unlessOutage } from '../kube/client.ts';
+import { keyOf, nameOf } from '../objects.ts';
+import { hasState, type StateVersion, type WorkspaceRecord } from './record.ts';
+import type { Store, StoredRecord } from './store.ts';
+import { completeMove, type Departure, markMoved, receiveMove, settleMove } from './transitions/moves.ts';
+import { expectState } from './transitions/states.ts';
+
+// A move is four writes: the source is marked, the target receives, the source is emptied, the target notes that.
+// From the first on, only the target's Workspace can use the state, and each of its passes resumes where the last stopped.
+
+/** False if a run has begun meanwhile, or the state has gone elsewhere. */
+export function beginMove(source: StoredRecord, departure: Departure): Promise<boolean> {
+  const isFree = (record: WorkspaceRecord): boolean =>
+    hasState(record) && (!record.run || record.run.ended !== undefined);
+  return source.updateIf(
+    (record) => (record.moved ? record.moved.to === departure.to : isFree(record)),
+    markMoved(departure),
+  );
+}
+
+/** False if the target has come by a state meanwhile. */
+export async function copyState(source: StoredRecord, target: StoredRecord): Promise<boolean> {
+  const { value } = source;
+  await target.update(expectState);
+  const states: StateVersion[] = [];
+  try {
+    for (const version of value.states) {
+      const content = source.blobs.get(version.blob);
+      // History that has lost a part is no reason to strand the state.
+      const kept = version.kind === 'earlier' ? await content.catch(unlessOutage) : await content;
+      if (kept) states.push({ ...version, blob: await target.blobs.put(kept) });
+    }
+  } catch (error) {
+    await discard(target, states);
+    throw error;
+  }
+  const isReceived = await target.updateIf((record) => !hasState(record), receiveMove(value, states));
+  await discard(target, states);
+  return isReceived;
+}
+
+/** Does nothing unless the target has received a state whose source may still have it too. */
+export async function finishMove(store: Store, target: StoredRecord): Promise<StoredRecord | undefined> {
+  const { movedFrom, workspace } = target.value;
+  if (!movedFrom?.isPending) return undefined;
+  const source = store.recordOf(nameOf(movedFrom.workspace));
+  await source.updateIf(({ moved }) => moved?.to === keyOf(workspace), completeMove(target.value));
+  await target.update(settleMove(movedFrom.workspace));
+  return source;
+}
+
+/** Removes the copies that the record does not name. */
+async function discard(target: StoredRecord, copies: StateVersion[]): Promise<void> {
+  const named = new Set(target.value.states.map(({ blob }) => blob.id));
+  for (const { blob } of copies) if (!named.has(blob.id)) await target.blobs.discard(blob);
+}

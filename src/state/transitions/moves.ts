@@ -1,0 +1,85 @@
+import { keyOf } from '../../objects.ts';
+import {
+  type Draft,
+  draftOf,
+  emptyRecord,
+  MOVED_RECORD_VERSION,
+  type StateVersion,
+  type WorkspaceRecord,
+} from '../record.ts';
+import { type Transition, transition } from './transition.ts';
+
+// A state on its way from one record to another. `move.ts` has the order of the steps.
+
+const MAX_UNRELATED = 20;
+
+export type Departure = Omit<NonNullable<WorkspaceRecord['moved']>, 'isComplete'>;
+
+export const consentToMove = (to: string | undefined): Transition =>
+  transition((record) => {
+    record.movedTo = to;
+  });
+
+export const markUnrelated = (...others: string[]): Transition =>
+  transition((record) => {
+    record.unrelated = [...new Set([...(record.unrelated ?? []), ...others])].slice(-MAX_UNRELATED);
+  });
+
+export const assumeExternalName = (name: string): Transition =>
+  transition((record) => {
+    record.assumedExternalName = name;
+  });
+
+export const markMoved = (departure: Departure): Transition =>
+  transition((record) => {
+    Object.assign(record, { version: MOVED_RECORD_VERSION, moved: departure });
+  });
+
+/**
+ * `states` are the source's, in Secrets of this record. The source's UID comes along, so that the object which
+ * receives the state must pass the guards of one that did not make it.
+ */
+export const receiveMove = (source: WorkspaceRecord, states: StateVersion[]): Transition =>
+  transition((record) => {
+    const { binding, lockFile, run, lockEvidence, unrecorded, interruption, cancelled, failure, ...rest } =
+      draftOf(source);
+    const { applied, written, reportedDrift, usedTokens, lastTokens, refusals } = rest;
+    const from = keyOf(source.workspace);
+    Object.assign(
+      record,
+      { binding, lockFile, lockEvidence, interruption, cancelled, failure, applied, written, reportedDrift },
+      { usedTokens, lastTokens, refusals, run: run && { ...run, reserve: undefined } },
+      { uid: source.uid ?? from, observer: undefined, refused: undefined, pristine: false },
+    );
+    record.states = [...states, ...record.states.filter(({ kind }) => kind === 'side' || kind === 'abandoned')];
+    record.unrecorded = [...record.unrecorded, ...unrecorded];
+    record.movedFrom = { workspace: from, uid: source.moved?.uid, isPending: true };
+  });
+
+/** Empties the source. A version that was saved too late to be copied stays. */
+export const completeMove = (target: WorkspaceRecord): Transition =>
+  transition((record) => {
+    const { version, workspace, moved } = record;
+    if (!moved) return;
+    const isCopied = ({ blob }: StateVersion): boolean =>
+      target.states.some((copy) => copy.blob.sha256 === blob.sha256);
+    const states = record.states.filter((kept) => kept.kind === 'side' && !isCopied(kept));
+    replace(record, { ...emptyRecord(workspace), version, states, moved: { ...moved, isComplete: true } });
+  });
+
+/** The annotation moved-from has had its effect, or there was nothing for it to take. */
+export const settleMove = (from: string): Transition =>
+  transition((record) => {
+    const known = record.movedFrom?.workspace === from ? record.movedFrom : { workspace: from };
+    record.movedFrom = { ...known, isPending: undefined };
+  });
+
+/** A later Workspace has the name of one whose state has moved. */
+export const reuseName = transition((record) => {
+  const { moved, workspace, states } = record;
+  if (moved?.isComplete) replace(record, { ...emptyRecord(workspace), states });
+});
+
+function replace(record: Draft, replacement: Draft): void {
+  Object.assign(record, Object.fromEntries(Object.keys(record).map((field) => [field, undefined])), replacement);
+}

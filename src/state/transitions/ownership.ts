@@ -1,0 +1,115 @@
+import { exists, type State } from '../../tofu/state.ts';
+import { type Binding, type Draft, knowsOfStrays } from '../record.ts';
+import { isHistory, isInUseBy } from '../versions.ts';
+import { relabel } from './states.ts';
+import { type Transition, transition } from './transition.ts';
+
+// Which object the record belongs to, and which state it is tied to.
+
+/** A state as tofu has just found it. */
+export interface FoundState {
+  state: State;
+  tofuWorkspace: string;
+  hasBackend: boolean;
+}
+
+/** The object has passed the guards, or a person has let it through. */
+export const takeOver = (uid: string): Transition =>
+  transition((record) => {
+    Object.assign(record, { uid, observer: undefined, refused: undefined, orphanedSpec: undefined });
+  });
+
+/** An observer passes no guard, so it must still pass them if it is ever allowed to do more. */
+export const beginObserving = (uid: string): Transition =>
+  transition((record) => {
+    Object.assign(record, { uid, observer: uid });
+  });
+
+export const refuse = (uid: string): Transition =>
+  transition((record) => {
+    record.refused = uid;
+  });
+
+/** Call before `takeOver`. An object that is not new may have made things before it had a record. */
+export const noteExistence = (state: State, isNewObject: boolean): Transition =>
+  transition((record) => {
+    record.pristine = (record.pristine ?? (record.uid === undefined && isNewObject)) && !exists(state);
+  });
+
+export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transition =>
+  transition((record) => {
+    if (!state.lineage) return;
+    const last = { serial: state.serial, resources: state.resources.length };
+    record.binding = {
+      ...bindingTo(state, record.binding),
+      reachable: hasBackend,
+      applied: exists(state),
+      last,
+      tofuWorkspace,
+    };
+  });
+
+/** A state that went missing during a run must still be missed by the next pass. */
+export const bindAfterRun = (found: FoundState): Transition =>
+  transition((record) => {
+    if (!record.binding?.applied || record.binding.lineage === found.state.lineage) bind(found)(record);
+  });
+
+/** Shows the Workspace to others that reach the same state in a backend, before it is known which of them may have it. */
+export const bindContested = (state: State, inherited: boolean): Transition =>
+  transition((record) => {
+    record.binding = { ...bindingTo(state, record.binding), reachable: true, inherited, contested: true };
+  });
+
+export const setContested = (isContested: boolean): Transition =>
+  transition(({ binding }) => {
+    if (binding) binding.contested = isContested || undefined;
+  });
+
+export const confirmCopy = transition(({ binding }) => {
+  if (binding) Object.assign(binding, { isCopy: true, contested: undefined });
+});
+
+/** Goes on without the state that was applied. A kept one is set aside, or it would still move into the backend. */
+export const giveUpState = ({ tofuWorkspace, hasBackend }: FoundState): Transition =>
+  transition((record) => {
+    const lineage = record.binding?.lineage;
+    record.binding = undefined;
+    if (!hasBackend) return;
+    relabel(
+      record,
+      (version) =>
+        version.kind === 'current' && (version.tofuWorkspace === tofuWorkspace || version.lineage === lineage),
+      'abandoned',
+    );
+  });
+
+/** After a destroy that has left no resource. */
+export const forgetDestroyed = ({ tofuWorkspace, hasBackend }: Omit<FoundState, 'state'>): Transition =>
+  transition((record) => {
+    // The module has a backend, but this kept state never moved into it, so the destroy did not cover its resources.
+    if (hasBackend) relabel(record, (version) => isInUseBy(tofuWorkspace, version), 'abandoned');
+    // A state under an earlier external name, or one that was set aside, may know of things that still exist.
+    record.states = record.states.filter((version) => !isHistory(version) && !isInUseBy(tofuWorkspace, version));
+    Object.assign(record, { binding: undefined, failure: undefined, movedTo: undefined });
+  });
+
+/** The object is going. What stays is any state that is kept or has yet to move, and the IDs of unrecorded resources. */
+export const releaseObject = (orphanedSpec: string | undefined): Transition =>
+  transition((record) => {
+    Object.assign(record, { inputs: undefined, sensitiveOutputs: undefined, exactOutputs: undefined });
+    record.orphanedSpec = orphanedSpec ?? record.orphanedSpec;
+    if (isAwaitingMove(record) || !record.states.every(isHistory)) return;
+    Object.assign(record, { states: [], binding: undefined });
+    if (!knowsOfStrays(record)) Object.assign(record, { run: undefined, pristine: true });
+  });
+
+function isAwaitingMove({ moved, movedTo, binding }: Draft): boolean {
+  return moved ? !moved.isComplete : movedTo !== undefined && binding?.applied === true;
+}
+
+function bindingTo({ lineage }: State, known: Binding | undefined): Binding {
+  return known?.lineage === lineage
+    ? known
+    : { lineage, since: new Date().toISOString(), applied: false, reachable: false, inherited: false };
+}

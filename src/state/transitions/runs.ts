@@ -1,0 +1,102 @@
+import type { State } from '../../tofu/state.ts';
+import { mergeUnrecorded, recordedIn, unrecordedOf } from '../journal.ts';
+import { type Draft, failureOf, type Run, type RunFailure, type WorkspaceRecord } from '../record.ts';
+import { relabel } from './states.ts';
+import { type Transition, transition } from './transition.ts';
+
+// A run from its claim until someone has looked at what it left.
+
+/** Until it succeeds, nobody knows which inputs the resources match. */
+export const beginRun = transition((record) => {
+  Object.assign(record, { pristine: false, failure: failureOf(record), applied: undefined });
+});
+
+/** Takes or renews the claim, with the journal so far. */
+export const holdRun = (run: Run): Transition =>
+  transition((record) => {
+    record.run = { ...run, who: [...run.who] };
+  });
+
+/** Gives back what a run has spent, since it touched nothing. `before` is the record that it was claimed in. */
+export const refundRun = (before: WorkspaceRecord): Transition =>
+  transition((record) => {
+    const { approvals, usedTokens, lastTokens, pristine, applied, written } = before;
+    Object.assign(record, { approvals, usedTokens, lastTokens, pristine, applied, written });
+  });
+
+/** A run that did not succeed stays in the record until its journal has been compared with the state. */
+export const endRun = (run: Run): Transition =>
+  transition((record) => {
+    const mayHaveMade =
+      run.ended === 'interrupted' || Object.values(run.journal).some(({ status }) => status !== 'failed');
+    if (run.ended && mayHaveMade) holdRun(run)(record);
+    else record.run = undefined;
+    noteLockEvidence(record, run);
+  });
+
+/** A successor has closed the run, with only as much of the journal as had been stored by then. */
+export const reportLateRun = (run: Run, before: State): Transition =>
+  transition((record) => {
+    record.unrecorded = mergeUnrecorded(record.unrecorded, unrecordedOf(run.journal, before, true));
+    if ((record.lockEvidence?.to ?? '') < run.startedAt) noteLockEvidence(record, run);
+  });
+
+export const noteRunSignalled = transition(({ run }) => {
+  if (run) run.signalledAt = new Date().toISOString();
+});
+
+/** Its controller is gone, and so is its tofu. */
+export const noteRunDead = transition((record) => {
+  if (!record.run) return;
+  record.run.ended ??= 'interrupted';
+  noteLockEvidence(record, record.run);
+});
+
+/** Compares the journal with the state that the run left. `interruption` makes the Workspace wait for a person. */
+export const closeRun = (state: State, interruption: string | undefined): Transition =>
+  transition((record) => {
+    const { journal = {}, ended } = record.run ?? {};
+    record.unrecorded = mergeUnrecorded(record.unrecorded, unrecordedOf(journal, state, ended === 'interrupted'));
+    record.run = undefined;
+    record.interruption ??= interruption;
+  });
+
+/** `request` is given if the failure counts as an attempt at it. A run's first account of its failure stands. */
+export const noteFailure = (failure: Omit<RunFailure, 'attempts'>, request?: string): Transition =>
+  transition((record) => {
+    const earlier = failureOf(record);
+    if (earlier?.run === failure.run) return;
+    const count = earlier?.attempts && earlier.attempts.request === request ? earlier.attempts.count + 1 : 1;
+    const attempts = request ? { request, count, lastAt: new Date().toISOString() } : earlier?.attempts;
+    Object.assign(record, { failure: { ...failure, attempts }, applied: undefined });
+  });
+
+export const clearFailure = transition((record) => {
+  record.failure = undefined;
+});
+
+/** A late save, an import or a restored version can bring into the state what was listed. */
+export const dropRecorded = (state: State): Transition =>
+  transition((record) => {
+    const isRecorded = recordedIn(state);
+    record.unrecorded = record.unrecorded.filter((entry) => !isRecorded(entry));
+  });
+
+export const noteCancelled = (interruption: string): Transition =>
+  transition((record) => {
+    Object.assign(record, { interruption, cancelled: true });
+  });
+
+export const resumeAfterInterruption = transition((record) => {
+  record.interruption = undefined;
+});
+
+export const acknowledgeLosses = transition((record) => {
+  Object.assign(record, { unrecorded: [], interruption: undefined, cancelled: undefined });
+  relabel(record, ({ kind }) => kind === 'side', 'earlier');
+});
+
+/** A run that got as far as a resource had the lock, so earlier evidence is of no more use. */
+function noteLockEvidence(record: Draft, { who, startedAt, firstEventAt }: Run): void {
+  if (firstEventAt) record.lockEvidence = { who: [...who], from: startedAt, to: firstEventAt };
+}
