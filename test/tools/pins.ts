@@ -17,6 +17,13 @@ export const pins = {
   helm: provider('helm', '3.1.2'),
   /** Speaks protocol 5, and lacks the GetProviderSchemaOptional capability. */
   oldHelm: provider('helm', '2.9.0'),
+  kubernetes: provider('kubernetes', '3.1.0'),
+  /** This is cyrilgdn/postgresql. The mirror has it as hashicorp/postgresql, so a module need not name its source. */
+  postgresql: provider(
+    'postgresql',
+    '1.26.0',
+    'https://github.com/cyrilgdn/terraform-provider-postgresql/releases/download/v1.26.0',
+  ),
 } satisfies Record<string, Pin>;
 
 /** OpenSSH's makers publish only source code, so without conda the system's own sshd is used. */
@@ -24,6 +31,9 @@ export const sshPins = {
   sshd: condaOnly('sshd', 'openssh', '10.5p1', 'bin/sshd'),
   nssWrapper: condaOnly('libnss_wrapper.so', 'nss_wrapper', '1.1.16', 'lib/libnss_wrapper.so'),
 };
+
+/** PostgreSQL's makers publish only source code, so without conda the system's own server is used. */
+export const postgresPin = condaOnly('postgres', 'postgresql', '18.6', 'bin/postgres');
 
 /** Only the packaging tests need these, and install them. */
 export const packagingPins = { node: node(), actionlint: actionlint() };
@@ -183,9 +193,10 @@ function condaOnly(name: string, condaName: string, version: string, file: strin
   return { name, version, kind: 'command', conda };
 }
 
-function provider(name: string, version: string): Pin {
+/** `releaseUrl` is the directory of the downloads, for a provider that HashiCorp does not publish. */
+function provider(name: string, version: string, releaseUrl?: string): Pin {
   const program = `terraform-provider-${name}`;
-  const base = `https://releases.hashicorp.com/${program}/${version}/${program}_${version}`;
+  const base = `${releaseUrl ?? `https://releases.hashicorp.com/${program}/${version}`}/${program}_${version}`;
   return {
     name,
     version,
