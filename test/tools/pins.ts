@@ -35,6 +35,9 @@ export const sshPins = {
 /** PostgreSQL's makers publish only source code, so without conda the system's own server is used. */
 export const postgresPin = condaOnly('postgres', 'postgresql', '18.6', 'bin/postgres');
 
+/** conda-forge's prometheus package has only the server, so `ensurePromtool` has another source in its place. */
+export const promtoolPin = promtool();
+
 /** Only the packaging tests need these, and install them. */
 export const packagingPins = { node: node(), actionlint: actionlint() };
 
@@ -45,7 +48,8 @@ export interface Pin {
   name: string;
   version: string;
   kind: 'command' | 'provider';
-  conda: CondaPackage;
+  /** Absent for a tool that conda-forge lacks, which must be installed without conda. */
+  conda?: CondaPackage;
   /** Gives nothing for a platform that the makers do not build for. Absent for a conda-only tool. */
   release?: (platform: Platform) => Release | undefined;
 }
@@ -184,6 +188,21 @@ function actionlint(): Pin {
       url: `${base}_${os}_${arch}.tar.gz`,
       checksumsUrl: `${base}_checksums.txt`,
       member: /^actionlint$/,
+    }),
+  };
+}
+
+function promtool(): Pin {
+  const version = '2.42.0';
+  const base = `https://github.com/prometheus/prometheus/releases/download/v${version}`;
+  return {
+    name: 'promtool',
+    version,
+    kind: 'command',
+    release: ({ os, arch }) => ({
+      url: `${base}/prometheus-${version}.${os}-${arch}.tar.gz`,
+      checksumsUrl: `${base}/sha256sums.txt`,
+      member: /^promtool$/,
     }),
   };
 }
