@@ -19,6 +19,7 @@ data:
       end
     end
 
+    -- A failure comes before any hold: after a failed apply, the next plan may be waiting for approval.
     local synced = conditions.Synced
     if synced and synced.status == "False" then
       return { status = synced.reason == "ReconcilePaused" and "Suspended" or "Degraded", message = synced.message }
@@ -38,7 +39,8 @@ data:
 
     -- Any other reason is a hold, which lasts until someone or something lifts it.
     local health = {
-      Pending = "Progressing", Applying = "Progressing", NoChanges = "Progressing", NotConverging = "Degraded",
+      Pending = "Progressing", Planning = "Progressing", Applying = "Progressing", NoChanges = "Progressing",
+      NotConverging = "Degraded", RetriesExhausted = "Degraded",
     }
     return { status = health[upToDate.reason] or "Suspended", message = upToDate.message or upToDate.reason }
   resource.customizations.health.opentofu.m.upbound.io_Workspace: *health

@@ -79,7 +79,10 @@ spec:
         && status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
     - apiVersion: opentofu.m.upbound.io/v1beta1
       kind: Workspace
-      failed: status.conditions.exists(c, c.type == 'Synced' && c.reason == 'ReconcileError')
+      # While a new spec is being planned, Synced can still hold the error of the spec before it.
+      failed: >-
+        status.conditions.exists(c, c.type == 'Synced' && c.reason == 'ReconcileError'
+        && has(c.observedGeneration) && c.observedGeneration == metadata.generation)
       current: >-
         status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
         && status.conditions.exists(c, c.type == 'UpToDate' && c.status == 'True'
