@@ -22,21 +22,26 @@ spec:
       - apiGroups: [opentofu.upbound.io, opentofu.m.upbound.io]
         apiVersions: [v1beta1]
         resources: [workspaces]
-        operations: [UPDATE]
-      # Crossplane copies the annotation from the composite, with rights of its own.
+        operations: [CREATE, UPDATE]
+      # Crossplane copies annotations from the composite, with rights of its own.
       - apiGroups: [platform.example.org]
         apiVersions: ["*"]
         resources: [tofuworkspaces]
-        operations: [UPDATE]
+        operations: [CREATE, UPDATE]
   variables:
+    - name: oldAnnotations
+      expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"
+    # A move counts, since it could take a state to a Workspace that needs no approval and destroy it there.
     - name: grantsSomething
       expression: >-
-        ['approve', 'acknowledge', 'forget', 'unlock'].map(request, 'opentofu.upbound.io/' + request).exists(name,
+        ['approve', 'acknowledge', 'forget', 'unlock', 'import', 'moved-from', 'moved-to']
+        .map(request, 'opentofu.upbound.io/' + request).exists(name,
           object.metadata.?annotations[?name].hasValue() &&
-          object.metadata.?annotations[?name] != oldObject.metadata.?annotations[?name])
+          object.metadata.?annotations[?name] != variables.oldAnnotations[?name])
     # Or anyone could turn approval off instead.
     - name: changesTheRule
       expression: >-
+        oldObject != null &&
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval.orValue('Never') != 'Never' &&
         object.spec.?forProvider.orValue(object.spec).?requireApproval !=
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval
