@@ -22,7 +22,7 @@ spec:
             {{- $name := $xr.metadata.name }}
 
             {{- /* Fields that a Workspace takes as they are. To offer another, add it here and to the XRD. */}}
-            {{- $forProvider := pick $xr.spec "source" "module" "entrypoint" "varFiles" "requireApproval" }}
+            {{- $forProvider := pick $xr.spec "source" "module" "entrypoint" "varFiles" "requireApproval" "maxApplyAttempts" }}
             {{- range $key, $value := $xr.spec.vars }}
               {{- $_ := set $forProvider "vars" (append ($forProvider.vars | default list) (dict "key" $key "value" $value)) }}
             {{- end }}
@@ -48,8 +48,11 @@ spec:
               "metadata": {
                 "name": {{ toJson $name }},
                 "annotations": {
-                  {{- with dig "metadata" "annotations" "opentofu.upbound.io/approve" "" $xr }}
-                  "opentofu.upbound.io/approve": {{ toJson . }},
+                  {{- range $request := list "approve" "acknowledge" "moved-from" "moved-to" }}
+                    {{- $annotation := print "opentofu.upbound.io/" $request }}
+                    {{- with dig "metadata" "annotations" $annotation "" $xr }}
+                  {{ toJson $annotation }}: {{ toJson . }},
+                    {{- end }}
                   {{- end }}
                   "gotemplating.fn.crossplane.io/composition-resource-name": "workspace",
                   "crossplane.io/external-name": {{ $xr.spec.externalName | default $externalName | toJson }},
@@ -61,7 +64,7 @@ spec:
 
             {{- /* Only the Workspace's status is read. Its connection details hold the sensitive outputs. */}}
             {{- $workspace := getComposedResource . "workspace" | default dict }}
-            {{- $status := pick (dig "status" "atProvider" dict $workspace) "outputs" "plan" }}
+            {{- $status := pick (dig "status" "atProvider" dict $workspace) "outputs" "plan" "hold" "failedChecks" }}
             {{- $_ := set $status "connectionSecretName" $secretName }}
             {{- $_ := set $status "observedGeneration" (int64 $xr.metadata.generation) }}
 

@@ -71,6 +71,12 @@ spec:
                   type: string
                   description: Which plans wait until the annotation opentofu.upbound.io/approve holds status.plan.id.
                   enum: [Never, Destructive, Always]
+                maxApplyAttempts:
+                  type: integer
+                  description: >-
+                    After this many failed applies of the same inputs, the Workspace waits as RetriesExhausted. It
+                    retries without end when absent.
+                  minimum: 1
                 providerConfigRef:
                   type: object
                   description: The config that gives credentials and a backend.
@@ -84,7 +90,9 @@ spec:
                   description: The Secret that receives every output, sensitive or not. <name>-connection when absent.
                 externalName:
                   type: string
-                  description: The tofu workspace, for taking over existing state. <namespace>.<name> when absent.
+                  description: >-
+                    The tofu workspace, for taking over existing state, as after a rename. <namespace>.<name> when
+                    absent.
                   minLength: 1
                   maxLength: 253
                   x-kubernetes-validations:
@@ -106,12 +114,24 @@ spec:
                   type: object
                   description: The Workspace's plan that is not yet applied, with its id and changes.
                   x-kubernetes-preserve-unknown-fields: true
+                hold:
+                  type: object
+                  description: What the Workspace waits for, such as the token to acknowledge or the lock that is held.
+                  x-kubernetes-preserve-unknown-fields: true
+                failedChecks:
+                  type: array
+                  description: The module's check blocks that fail.
+                  items:
+                    type: object
+                    properties: { address: { type: string }, message: { type: string } }
                 upToDate:
                   type: string
                   description: The reason of the Workspace's UpToDate condition, or Pending until it has seen this spec.
                 message:
                   type: string
-                  description: Why the Workspace's last pass failed. Absent when it did not.
+                  description: >-
+                    The Workspace's error. That of a failed apply stays until an apply succeeds or the plan is clean,
+                    whatever upToDate says.
                 connectionSecretName:
                   type: string
                   description: The Secret in this namespace that holds every output.

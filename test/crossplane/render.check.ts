@@ -29,15 +29,16 @@ async function cli(...args: string[]): Promise<string> {
   return (await execa(findPrograms().cli, args, { env: { HOME: sandbox.directory }, extendEnv: false })).stdout;
 }
 
-async function render(composite: Manifest, observed?: string): Promise<Manifest[]> {
+async function render(composite: Manifest, observed?: Manifest): Promise<Manifest[]> {
   writeFileSync(sandbox.path('composite.yaml'), stringify(composite));
+  if (observed) writeFileSync(sandbox.path('observed.yaml'), stringify(observed));
   const output = await cli(
     'render',
     sandbox.path('composite.yaml'),
     examplePath('configuration/composition.yaml'),
     sandbox.path('functions.yaml'),
     `--xrd=${examplePath('configuration/definition.yaml')}`,
-    ...(observed ? [`--observed-resources=${examplePath(`render/${observed}.yaml`)}`] : []),
+    ...(observed ? [`--observed-resources=${sandbox.path('observed.yaml')}`] : []),
   );
   return parseManifests(output);
 }
@@ -46,14 +47,40 @@ test.each([
   ['new', undefined],
   ['ready', 'ready'],
   ['failed', 'failed'],
+  ['held', 'held'],
 ])('renders a %s database as its fixture says', async (name, observed) => {
-  const rendered = (await render(database, observed)).map((manifest) => stringify(manifest, { lineWidth: 0 }));
+  const rendered = (await render(database, observed && firstOf(`render/${observed}.yaml`))).map((manifest) =>
+    stringify(manifest, { lineWidth: 0 }),
+  );
   await expect(rendered.join('---\n')).toMatchFileSnapshot(examplePath(`render/${name}.expected.yaml`));
 });
 
 test('a verdict on an earlier spec is Pending', async () => {
-  const [composite] = await render({ ...database, spec: { module: '# changed' } }, 'ready');
+  const [composite] = await render({ ...database, spec: { module: '# changed' } }, firstOf('render/ready.yaml'));
   expect(composite).toHaveProperty('status.upToDate', 'Pending');
+});
+
+test('the error of an earlier spec is not shown while the new one is being planned', async () => {
+  const observed = firstOf('render/failed.yaml');
+  observed.metadata.generation = 2;
+  const upToDate = observed.status.conditions.find(({ type }) => type === 'UpToDate');
+  Object.assign(upToDate, { status: 'Unknown', reason: 'Planning', observedGeneration: 2 });
+  const [composite] = await render(database, observed);
+  expect(composite).toHaveProperty('status.upToDate', 'Planning');
+  expect(composite).not.toHaveProperty('status.message');
+});
+
+test('passes on approvals, acknowledgements and moves, and no other annotation', async () => {
+  const passed = {
+    'opentofu.upbound.io/approve': '0123456789012345',
+    'opentofu.upbound.io/acknowledge': 'a", "b": "c',
+    'opentofu.upbound.io/moved-from': 'old',
+    'opentofu.upbound.io/moved-to': 'team/new',
+  };
+  const annotations = { ...passed, 'opentofu.upbound.io/forget': '1:a.b' };
+  const [, workspace] = await render({ ...database, metadata: { ...database.metadata, annotations } });
+  const ours = Object.entries(workspace.metadata.annotations).filter(([name]) => name.startsWith('opentofu.'));
+  expect(Object.fromEntries(ours)).toEqual(passed);
 });
 
 test('external names differ between teams, fit a label, and can be chosen', async () => {
@@ -74,6 +101,7 @@ test('hands every other field to the Workspace', async () => {
     source: 'Remote',
     module: 'git::https://git.example.com/m?ref=v1&depth=1',
     entrypoint: 'a',
+    maxApplyAttempts: 3,
     varFiles,
   };
   const providerConfigRef = { kind: 'ProviderConfig', name: 'team' };
