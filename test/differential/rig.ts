@@ -1,0 +1,48 @@
+import { ControlPlane } from '../cluster/control-plane.ts';
+import { buildProvider } from '../support/build.ts';
+import { Provider } from '../support/provider.ts';
+import { ensureTools } from '../tools/index.ts';
+
+/** The control plane and the provider that all series share. */
+export class Rig extends ControlPlane {
+  readonly providers: Provider[] = [];
+  /** The UIDs of the Workspaces whose last pass left nothing to do before the next poll. */
+  readonly idleWorkspaces = new Set<string>();
+  tofu: string;
+  /** The environment of tofu on both sides. Of the developer's own, only PATH gets in. */
+  env: NodeJS.ProcessEnv;
+
+  get provider(): Provider {
+    return this.providers[0];
+  }
+
+  /** Builds the provider unless it is given. Call `stop()` afterwards, also when this fails. */
+  async launch(concurrency: number, executable?: string): Promise<void> {
+    const { tofu, cliConfig } = await ensureTools(['tofu', 'random', 'local', 'time', 'external']);
+    await this.start();
+    this.tofu = tofu;
+    this.env = {
+      PATH: process.env.PATH,
+      HOME: this.sandbox.makeDirectory('home'),
+      TF_CLI_CONFIG_FILE: cliConfig,
+      GOGC: '800',
+    };
+    const provider = new Provider(this, {
+      executable: executable ?? (await buildProvider(this.sandbox.makeDirectory('dist'))),
+      args: ['--debug', '--poll=24h', `--max-reconcile-rate=${concurrency}`],
+      tofu: { tofu },
+      inheritedEnv: this.env,
+      onLine: (line) => this.#noteEndOfPass(line),
+    });
+    this.providers.push(provider);
+    await provider.start();
+  }
+
+  /** The status does not say whether the plan that follows an apply is still to come. The debug log does. */
+  #noteEndOfPass(line: string): void {
+    if (!line.includes('"msg":"reconciled"')) return;
+    const { uid, next } = JSON.parse(line);
+    if (next === 'poll') this.idleWorkspaces.add(uid);
+    else this.idleWorkspaces.delete(uid);
+  }
+}
