@@ -27,7 +27,8 @@ export class PlainSide {
   readonly #tenant: Tenant;
   readonly #hasBackend: boolean;
   readonly #directory: string;
-  #initialized: Inputs['files'] | undefined;
+  /** The providers and child modules that the last init installed. */
+  #installed: string[] | undefined;
   /** The inputs with which the state was last written, if that apply succeeded. */
   #applied: Inputs | undefined;
   #stateText: string | undefined;
@@ -67,10 +68,12 @@ export class PlainSide {
   }
 
   async #execute({ operation, model }: Step, inputs: Inputs): Promise<Result> {
-    if (!isDeepStrictEqual(this.#initialized, inputs.files)) {
+    const providers = namesIn(inputs, /(?:resource|data|ephemeral|provider) "(random|local|time|external)/g);
+    const needed = [...providers, ...namesIn(inputs, /module "(\w+)"/g)];
+    if (!isDeepStrictEqual(this.#installed, needed)) {
       const init = await this.#tofu(inputs, 'init');
       if (init.errors.length > 0) return init;
-      this.#initialized = inputs.files;
+      this.#installed = needed;
     }
     if (operation === 'destroy') return this.#tofu(inputs, 'destroy', '-auto-approve');
 
@@ -87,7 +90,8 @@ export class PlainSide {
       }
     }
     const apply = await this.#tofu(inputs, 'apply', '-auto-approve');
-    if (apply.errors.length > 0 || !apply.hasChanges) return apply;
+    // One apply is enough for terraform_data. If the provider made a second, that would show as a difference.
+    if (apply.errors.length > 0 || !apply.hasChanges || providers.length === 0) return apply;
 
     // The provider plans again after an apply, and applies once more if that finds changes.
     const plan = await this.#tofu(inputs, 'plan', '-lock=false');
@@ -123,6 +127,11 @@ export class PlainSide {
     const path = join(this.#directory, 'terraform.tfstate');
     return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
   }
+}
+
+function namesIn({ files }: Inputs, pattern: RegExp): string[] {
+  const matches = Object.values(files).flatMap((text) => [...text.matchAll(pattern)]);
+  return [...new Set(matches.map(([, name]) => name))].sort();
 }
 
 function parseMessages(stdout: string): Result {
