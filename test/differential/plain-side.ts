@@ -145,9 +145,14 @@ function parseMessages(stdout: string): Result {
     .filter(({ summary }) => summary === 'Check block assertion failed')
     .map(({ snippet, detail }) => [`check.${snippet.context.match(/"(.*)"/)[1]}`, detail]);
   return {
-    errors: diagnostics.filter(({ severity }) => severity === 'error').map(({ summary }) => summary),
+    errors: diagnostics.filter(({ severity }) => severity === 'error').map(nameOfError),
     // Every plan reads the data sources of `check` blocks and opens ephemeral resources, which changes nothing.
     hasChanges: actions.some((action) => action && !['noop', 'read', 'open'].includes(action)),
     failedChecks: Object.fromEntries(failedChecks),
   };
+}
+
+/** Its summary, except that a wrong key is reported as a locking error by a command that locks the state. */
+function nameOfError({ summary, detail }): string {
+  return `${summary} ${detail}`.match(/decryption failed/)?.[0] ?? summary;
 }

@@ -129,7 +129,8 @@ function resourceArguments({ number, type, repetition, value, version }: Resourc
     case 'random_uuid':
       return [version > 0 && `keepers = { value = ${text} }`];
     case 'time_static':
-      return [`rfc3339 = "${TIME}"`, version > 0 && `triggers = { value = ${text} }`];
+      // An import gives it empty triggers, and the provider would replace it to make them null.
+      return [`rfc3339 = "${TIME}"`, `triggers = {${version > 0 ? ` value = ${text} ` : ''}}`];
     case 'local_file':
       return [`filename = "\${var.world}/files/${label}"`, `content = ${text}`];
   }
@@ -142,8 +143,10 @@ function importIdOf({ type, number }: Resource): string {
 }
 
 function ledgerProvisioners({ number, ephemeral }: Resource): string[] {
+  // An imported resource has no input until it is updated.
+  const label = `\${try(self.input.label, "r${number}-imported")}`;
   const record = (event: string) =>
-    `test ! -e $TF_VAR_world/outage && echo '\${self.input.label}: ${event}' >> $TF_VAR_world/ledger`;
+    `test ! -e $TF_VAR_world/outage && echo '${label}: ${event}' >> $TF_VAR_world/ledger`;
   const ephemeralValue = {
     variable: '${var.token}',
     resource: `\${length(ephemeral.random_password.r${number}.result)} characters`,

@@ -26,6 +26,8 @@ export class Rig extends ControlPlane {
       HOME: this.sandbox.makeDirectory('home'),
       TF_CLI_CONFIG_FILE: cliConfig,
       GOGC: '800',
+      // Making certificates for the Unix socket of each provider process takes half of a small plan's time.
+      TF_DISABLE_PLUGIN_TLS: '1',
     };
     const provider = new Provider(this, {
       executable: executable ?? (await buildProvider(this.sandbox.makeDirectory('dist'))),
