@@ -5,7 +5,7 @@ import { poll } from '../cluster/poll.ts';
 import { conditionOf, describeCondition, type ObjectHandle } from '../support/object-handle.ts';
 import { stored } from '../support/records.ts';
 import type { Tenant } from '../support/tenant.ts';
-import type { WorkspaceHandle } from '../support/workspace-handle.ts';
+import type { Fields, WorkspaceHandle } from '../support/workspace-handle.ts';
 import type { Observation, Published } from './compare.ts';
 import { parseExact, roundAsApiServer } from './exact-json.ts';
 import type { Setup, Step } from './model.ts';
@@ -40,9 +40,9 @@ export class ProviderSide {
   async run({ operation, incidents }: Step, inputs: Inputs): Promise<Observation> {
     for (const incident of incidents) this.world.undergo(incident);
     if (incidents.some(({ kind }) => kind === 'lose-disk')) this.#loseDisk();
-    await this.#giveInputs(inputs);
+    const forProvider = await this.#prepare(inputs);
     if (operation === 'destroy') await this.#workspace.delete();
-    const object = await this.#reconcile(operation);
+    const object = await this.#reconcile(forProvider);
     const published = object && (await this.#published(object));
     if (object) await this.#pause();
 
@@ -81,17 +81,19 @@ export class ProviderSide {
       rmSync(join(parent, this.#workspace.uid), { recursive: true, force: true });
   }
 
-  async #giveInputs({ files, vars, varmap, secretVars }: Inputs): Promise<void> {
+  /** Puts the inputs that the Workspace refers to in place, and returns those that go into `spec.forProvider`. */
+  async #prepare({ files, vars, varmap, secretVars }: Inputs): Promise<Fields> {
     const forProvider = {
       ...(await this.#publishModule(files)),
       vars: Object.entries(vars).map(([key, value]) => ({ key, value })),
       varmap,
     };
-    if (this.#workspace) {
-      await this.#secret.patch({ stringData: { vars: secretVars } });
-      await this.#workspace.update(forProvider);
-      return;
-    }
+    if (this.#workspace) await this.#secret.patch({ stringData: { vars: secretVars } });
+    else await this.#createPaused(forProvider, secretVars);
+    return forProvider;
+  }
+
+  async #createPaused(forProvider: Fields, secretVars: string): Promise<void> {
     const tenant = this.#tenant;
     this.#secret = await tenant.secret({ vars: secretVars });
     const configuration = this.#setup.state === 'backend' ? tenant.kubernetesBackend('provider') : undefined;
@@ -120,30 +122,35 @@ export class ProviderSide {
   }
 
   /** Resumes the Workspace and waits until the provider has no more to do. Returns it, unless it is gone. */
-  async #reconcile(operation: Step['operation']) {
-    const workspace = this.#workspace;
+  async #reconcile(forProvider: Fields) {
     const token = `step-${++this.#requests}`;
-    this.#rig.idleWorkspaces.delete(workspace.uid);
-    await workspace.annotate({ [PAUSED]: null, [REQUESTED_AT]: token });
-    const probe = async () => {
-      // This is asked first, so that the status which is read next is at least as new.
-      const isIdle = this.#rig.idleWorkspaces.has(workspace.uid);
-      const text = await workspace.text().catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
-      if (!text) return operation === 'destroy' && { object: undefined };
-      const object = parseExact(text);
+    const annotations = { [PAUSED]: null, [REQUESTED_AT]: token };
+    await this.#workspace.patch({ metadata: { annotations }, spec: { forProvider } });
+    return this.#afterPass('to handle the request', (object, isIdle) => {
       if (object.status?.lastHandledReconcileAt !== token) return false;
-      const hasFailed = conditionOf(object, 'Synced')?.reason === 'ReconcileError';
-      const isBusy = ['Applying', 'ApplyFailed'].includes(conditionOf(object, 'UpToDate')?.reason);
-      return (hasFailed ? !isBusy : isIdle) && { object };
-    };
-    const explain = async () => (await workspace.conditions()).map(describeCondition).join('\n');
-    return (await poll(`the ${operation} to end`, probe, { explain })).object;
+      if (conditionOf(object, 'Synced')?.reason !== 'ReconcileError') return isIdle;
+      return !['Applying', 'ApplyFailed'].includes(conditionOf(object, 'UpToDate')?.reason);
+    });
   }
 
   /** The passes over one Workspace never overlap, so none is running once the condition says that it is paused. */
   async #pause(): Promise<void> {
     await this.#workspace.annotate({ [PAUSED]: 'true' });
-    await this.#workspace.untilCondition('Synced', 'ReconcilePaused');
+    await this.#afterPass('to pause', (object) => conditionOf(object, 'Synced')?.reason === 'ReconcilePaused');
+  }
+
+  /** Reads the Workspace after each pass, until it is gone or `isDone`. Reading it more often would slow the test. */
+  async #afterPass(what: string, isDone: (object, isIdle: boolean) => boolean) {
+    const workspace = this.#workspace;
+    const probe = async () => {
+      const pass = this.#rig.takeEndedPass(workspace.uid);
+      if (!pass) return false;
+      const text = await workspace.text().catch((error) => (error.status === 404 ? undefined : Promise.reject(error)));
+      const object = text && parseExact(text);
+      return (!object || isDone(object, pass.isIdle)) && { object };
+    };
+    const explain = async () => (await workspace.conditions()).map(describeCondition).join('\n');
+    return (await poll(`the Workspace ${what}`, probe, { explain })).object;
   }
 
   async #published({ status }): Promise<Published> {

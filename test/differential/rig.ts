@@ -6,8 +6,8 @@ import { ensureTools } from '../tools/index.ts';
 /** The control plane and the provider that all series share. */
 export class Rig extends ControlPlane {
   readonly providers: Provider[] = [];
-  /** The UIDs of the Workspaces whose last pass left nothing to do before the next poll. */
-  readonly idleWorkspaces = new Set<string>();
+  /** What each Workspace's last pass said comes next, such as `poll`, by UID. */
+  readonly #endedPasses = new Map<string, string>();
   tofu: string;
   /** The environment of tofu on both sides. Of the developer's own, only PATH gets in. */
   env: NodeJS.ProcessEnv;
@@ -40,11 +40,19 @@ export class Rig extends ControlPlane {
     await provider.start();
   }
 
-  /** The status does not say whether the plan that follows an apply is still to come. The debug log does. */
+  /**
+   * If a pass over the Workspace has ended since the last call, says whether it left nothing to do before the next poll.
+   * This comes from the debug log, because the status does not say whether the plan after an apply is still to come.
+   */
+  takeEndedPass(uid: string): { isIdle: boolean } | undefined {
+    const next = this.#endedPasses.get(uid);
+    this.#endedPasses.delete(uid);
+    return next === undefined ? undefined : { isIdle: next === 'poll' };
+  }
+
   #noteEndOfPass(line: string): void {
     if (!line.includes('"msg":"reconciled"')) return;
     const { uid, next } = JSON.parse(line);
-    if (next === 'poll') this.idleWorkspaces.add(uid);
-    else this.idleWorkspaces.delete(uid);
+    this.#endedPasses.set(uid, next);
   }
 }
