@@ -31,5 +31,8 @@ export function stringifyAsGo(value: unknown): string {
     return `{${members.map(([key, item]) => `${stringifyAsGo(key)}:${stringifyAsGo(item)}`).join(',')}}`;
   }
   const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return digitsOf(value) ?? JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escaped);
+  const digits = digitsOf(value);
+  // The original provider writes a number that a double holds in its shortest form, such as 1e-7.
+  if (digits !== undefined) return digits.length < 16 ? JSON.stringify(Number(digits)) : digits;
+  return JSON.stringify(value).replace(/[<>&\u2028\u2029]/g, escaped);
 }

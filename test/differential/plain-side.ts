@@ -62,7 +62,8 @@ export class PlainSide {
       state,
       files: this.world.files(),
       ledger: this.world.ledger(),
-      published: step.operation === 'apply' || hasFailed ? publishedFor(state.outputs) : undefined,
+      // A Workspace that is being deleted keeps its outputs for as long as it exists.
+      published: step.operation === 'apply' ? publishedFor(state.outputs) : undefined,
       failedChecks: step.operation === 'apply' && !hasFailed ? failedChecks : undefined,
     };
   }

@@ -2,52 +2,17 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
-import {
-  clusterScope,
-  eventually,
-  namespacedScope,
-  type Scope,
-  scopes,
-  useCluster,
-  type WorkspaceHandle,
-} from '../support/index.ts';
-import { ENCRYPTION, echo, Ledger, vars } from '../support/modules.ts';
+import { clusterScope, eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { ENCRYPTION, echo, vars } from '../support/modules.ts';
 import { requestIn, STORE_PATH, stored } from '../support/records.ts';
+import { blocked, deleted, FINALIZER, loseDisk, setUp, whilePaused } from '../support/steps.ts';
 
 const cluster = useCluster({ controllerManager: true });
-const FINALIZERS = ['finalizer.managedresource.crossplane.io'];
-const PAUSED = 'crossplane.io/paused';
-
-async function setUp(scope: Scope) {
-  return { tenant: await cluster.tenant(scope), ledger: new Ledger(cluster.tempDirectory()) };
-}
-
-/** Does something behind the provider's back while no pass runs. */
-async function whilePaused(workspace: WorkspaceHandle, meddle: () => unknown) {
-  await workspace.annotate({ [PAUSED]: 'true' });
-  await workspace.untilCondition('Synced', 'ReconcilePaused');
-  await meddle();
-  await workspace.annotate({ [PAUSED]: null });
-  await workspace.until(({ status }) => !JSON.stringify(status).includes('ReconcilePaused'));
-}
-
-const loseDisk = (workspace: WorkspaceHandle) =>
-  whilePaused(workspace, () => rmSync(workspace.directory, { recursive: true }));
-
-async function blocked(workspace: WorkspaceHandle, reason: string): Promise<string> {
-  const { message = '' } = await workspace.untilCondition('UpToDate', reason);
-  expect((await workspace.condition('Synced'))?.status).toBe('False');
-  return message;
-}
-
-async function deleted(workspace: WorkspaceHandle) {
-  await workspace.delete();
-  await workspace.gone();
-}
+const FINALIZERS = [FINALIZER];
 
 describe.each(scopes)('$name scope', (scope) => {
   test.concurrent('state survives the disk and a new entrypoint, and all of it goes after the destroy', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const workspace = await tenant.workspace({ module: ledger.resource('a') + echo('v'), vars: vars({ v: '1' }) });
     await workspace.ready();
     expect(JSON.parse((await stored(cluster, workspace)).state()).outputs.v.value).toBe('1');
@@ -64,7 +29,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('a re-created Workspace inherits the state, and waits if it would begin by deleting', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const first = await tenant.workspace(
       { module: ledger.resource('a') },
       { spec: tenant.orphanSpec, connectionSecret: false },
@@ -86,7 +51,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('a backend that is added takes the state once; losing that state stops the Workspace', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const config = await tenant.config();
     const workspace = await tenant.workspace({ module: ledger.resource('a'), initArgs: ['-force-copy'] }, { config });
     await workspace.ready();
@@ -108,7 +73,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('another external name is StateMissing, and the old state is kept even if one goes on', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const workspace = await tenant.workspace({ module: `${ledger.resource('a')}output "o" { value = 1 }` });
     await workspace.ready();
     await workspace.annotate({ 'crossplane.io/external-name': 'renamed' });
@@ -125,7 +90,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('an inherited Workspace without state waits, and one with state on the volume is adopted', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const donor = await tenant.workspace({ module: ledger.resource('a') });
     await donor.ready();
     const annotations = {
@@ -143,7 +108,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('destroy works when all that it referred to is gone, and prefers what is still there', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const [map, secret] = [
       await tenant.configMap({ k: 'v = "1"' }),
       await tenant.secret({ gone: 'old', rotated: 'old' }),
@@ -174,7 +139,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('one that never made anything goes at once however broken; any other must show its state', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const spec = { managementPolicies: ['Observe', 'Delete'] };
     const untouched = await tenant.workspace({ module: ledger.resource('a') }, { spec });
     await untouched.untilCondition('UpToDate', 'PlanOnly');
@@ -193,7 +158,7 @@ describe.each(scopes)('$name scope', (scope) => {
 });
 
 test.concurrent('deleting a namespace destroys its Workspaces and ends', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const secret = await tenant.secret({ k: 'v = "1"' });
   const config = await tenant.config({ credentials: [tenant.credential('terraform.tfvars', secret, 'k')] });
   const module = await tenant.configMap({ 'main.tf': ledger.resource('a') + echo('v') });
@@ -211,7 +176,7 @@ test.concurrent('deleting a namespace destroys its Workspaces and ends', async (
 });
 
 test.concurrent('a newcomer to a state in use waits across scopes; observers and copies are allowed', async () => {
-  const [{ tenant, ledger }, other] = [await setUp(namespacedScope), await cluster.tenant(clusterScope)];
+  const [{ tenant, ledger }, other] = [await setUp(cluster, namespacedScope), await cluster.tenant(clusterScope)];
   const annotations = { 'crossplane.io/external-name': 'shared' };
   const module = `${ledger.resource('a')}output "o" { value = 1 }\n`;
   const backend = { configuration: tenant.kubernetesBackend() };
@@ -251,7 +216,7 @@ test.concurrent('a newcomer to a state in use waits across scopes; observers and
 });
 
 test.concurrent('two inherited Workspaces on one state both wait, until one is deleted, which destroys nothing', async () => {
-  const [{ tenant, ledger }, other] = [await setUp(namespacedScope), await cluster.tenant(namespacedScope)];
+  const [{ tenant, ledger }, other] = [await setUp(cluster, namespacedScope), await cluster.tenant(namespacedScope)];
   const [module, name, backend] = [ledger.resource('a'), 'twin', { configuration: tenant.kubernetesBackend() }];
   const maker = await tenant.workspace(
     { module },
@@ -272,7 +237,7 @@ test.concurrent('two inherited Workspaces on one state both wait, until one is d
 });
 
 test.concurrent('a Workspace that is restored before its record waits for it, and goes on', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const lost = await tenant.workspace(
     { module: ledger.resource('a') },
     { spec: tenant.orphanSpec, connectionSecret: false },
@@ -295,7 +260,7 @@ test.concurrent('a Workspace that is restored before its record waits for it, an
 });
 
 test.concurrent('destroy works from the tree on disk when the repository is gone', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const cwd = cluster.tempDirectory();
   writeFileSync(join(cwd, 'main.tf'), ledger.resource('a'));
   await execa('sh', ['-c', 'git init -q && git add . && git -c user.name=t -c user.email=t@example.org commit -qm m'], {
@@ -311,7 +276,7 @@ test.concurrent('destroy works from the tree on disk when the repository is gone
 });
 
 test.concurrent('a backend whose state was set back stops the Workspace', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
   const workspace = await tenant.workspace({ module: ledger.resource('a') }, { config });
   await workspace.ready();
@@ -328,7 +293,7 @@ test.concurrent('a backend whose state was set back stops the Workspace', async 
 });
 
 test.concurrent('a lock on a state that was never written says where to remove it', async () => {
-  const { tenant } = await setUp(namespacedScope);
+  const { tenant } = await setUp(cluster, namespacedScope);
   const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
   const info = JSON.stringify({ ID: 'dead', Operation: 'init', Who: 'gone@pod', Created: '2026-01-01T00:00:00Z' });
   const metadata = {
@@ -352,7 +317,7 @@ test.concurrent('a lock on a state that was never written says where to remove i
 });
 
 test.concurrent('a backend that has another state is never overwritten', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const annotations = { 'crossplane.io/external-name': 'taken' };
   const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
   await (await tenant.workspace({ module: ledger.resource('theirs') }, { annotations, config })).ready();
@@ -372,7 +337,7 @@ test.concurrent('a backend that has another state is never overwritten', async (
 });
 
 test.concurrent('encrypted state is kept as it is, and can move into a backend along with a new external name', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const config = await tenant.config();
   const workspace = await tenant.workspace(
     { module: ledger.resource('a') + ENCRYPTION, varmap: { passphrase: 'correct horse battery' } },
@@ -391,7 +356,7 @@ test.concurrent('encrypted state is kept as it is, and can move into a backend a
 });
 
 test.concurrent('a damaged or missing part is an error, never an empty state; a half-written file is replaced', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const workspace = await tenant.workspace({ module: ledger.resource('a') });
   await workspace.ready();
   const { record, secrets, state } = await stored(cluster, workspace);
@@ -420,7 +385,7 @@ test.concurrent('a damaged or missing part is an error, never an empty state; a 
 });
 
 test.concurrent('the provider versions that tofu chose survive the disk', async () => {
-  const { tenant } = await setUp(namespacedScope);
+  const { tenant } = await setUp(cluster, namespacedScope);
   const module = (version: string) =>
     `output "o" { value = 1 }\nterraform {\n required_providers { random = { version = "${version}" } }\n}`;
   const workspace = await tenant.workspace({ module: module('3.6.3') });
@@ -432,7 +397,7 @@ test.concurrent('the provider versions that tofu chose survive the disk', async 
 });
 
 test.concurrent('a state that the backend refuses is kept, and nothing is made twice', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
   const tooLarge =
     'input = join("", [for a in range(30) : join("", [for b in range(700) : base64sha256("${a} ${b}")])])';

@@ -1,56 +1,16 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import {
-  clusterScope,
-  decodeSecret,
-  eventually,
-  isAlive,
-  namespacedScope,
-  providerNamespace,
-  type Scope,
-  scopes,
-  useCluster,
-  type WorkspaceHandle,
-} from '../support/index.ts';
-import { ENCRYPTION, echo, Ledger, vars } from '../support/modules.ts';
+import { clusterScope, eventually, isAlive, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { ENCRYPTION, echo, vars } from '../support/modules.ts';
 import { requestIn } from '../support/records.ts';
+import { A, held, history, recheck, setUp } from '../support/steps.ts';
 
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
-const A = 'opentofu.upbound.io/';
-
-async function setUp(scope: Scope) {
-  return { tenant: await cluster.tenant(scope), ledger: new Ledger(cluster.tempDirectory()) };
-}
-
-let passes = 0;
-/** Has a pass run that begins after this call. */
-async function recheck(workspace: WorkspaceHandle) {
-  const token = String(++passes);
-  await workspace.annotate({ 'crossplane.io/reconcile-requested-at': token });
-  return (await workspace.until(({ status }) => status?.lastHandledReconcileAt === token)).status?.atProvider ?? {};
-}
-
-async function held(workspace: WorkspaceHandle, reason: string) {
-  const { message = '' } = await workspace.untilCondition('UpToDate', reason);
-  expect((await workspace.condition('Synced'))?.status).toBe('True');
-  return { message, plan: (await workspace.get()).status?.atProvider?.plan };
-}
-
-/** The history Secrets, oldest run first after the pending plan. */
-async function history(workspace: WorkspaceHandle) {
-  const secrets = await cluster.api.list(
-    `/api/v1/namespaces/${workspace.namespace ?? providerNamespace}/secrets?labelSelector=${A}history`,
-  );
-  const files = secrets.filter(({ metadata }) => metadata.ownerReferences?.[0].uid === workspace.uid).map(decodeSecret);
-  return files
-    .map((each) => ({ ...JSON.parse(each['run.json']), plan: each['plan.txt'], log: each['log.txt'] }))
-    .sort((a, b) => a.sequence - b.sequence);
-}
 
 describe.each(scopes)('$name scope', (scope) => {
   test.concurrent('a plan waits for its approval, which fits no other plan and works once', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const secret = await tenant.secret({ password: 'canary-one' });
     const module = `variable "password" { sensitive = true }\n${ledger.resource('db', 'triggers_replace = var.password')}`;
     const workspace = await tenant.workspace({
@@ -76,7 +36,7 @@ describe.each(scopes)('$name scope', (scope) => {
       tenant.namespace,
     ]);
     expect(stdout).toMatch(/UP-TO-DATE +PLAN.*\n.*AwaitingApproval +\+1 ~0 -1/);
-    expect((await history(workspace))[0]).toMatchObject({
+    expect((await history(cluster, workspace))[0]).toMatchObject({
       planId: first.plan.id,
       plan: expect.stringContaining('terraform_data.db must be replaced'),
     });
@@ -98,7 +58,7 @@ describe.each(scopes)('$name scope', (scope) => {
       undefined,
       expect.objectContaining({ planId: second.plan.id, result: 'Succeeded', generation: 2, destroy: 1 }),
     ]);
-    const runs = await history(workspace);
+    const runs = await history(cluster, workspace);
     expect(runs.at(-1)).toMatchObject({
       result: 'Succeeded',
       log: expect.stringContaining('Apply complete'),
@@ -120,11 +80,11 @@ describe.each(scopes)('$name scope', (scope) => {
     await workspace.annotate(requestIn(destroy.message));
     await workspace.gone();
     expect(ledger.entries).toEqual(['+db', '-db', '+db', '-db']);
-    expect(await history(workspace)).toEqual([]);
+    expect(await history(cluster, workspace)).toEqual([]);
   });
 
   test.concurrent('driftPolicy Report keeps an outside change until someone approves reverting it', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const file = join(ledger.directory, 'file');
     const module = `${echo('v')}resource "local_file" "f" {\n filename = "${file}"\n content = "declared"\n}`;
     const workspace = await tenant.workspace({ module, vars: vars({ v: '1' }), driftPolicy: 'Report' });
@@ -146,7 +106,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('replace and forget act once, and not if they were there from the start', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const module = ledger.resource('a') + ledger.resource('b', 'for_each = toset(["x,y"])');
     const workspace = await tenant.workspace({ module }, { annotations: { [`${A}replace`]: 'old:terraform_data.a' } });
     await workspace.ready();
@@ -178,7 +138,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('a long apply shows its progress and log, and can be cancelled', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const workspace = await tenant.workspace({
       module: ledger.resource('quick') + ledger.slowResource('slow', 'depends_on = [terraform_data.quick]'),
     });
@@ -191,7 +151,7 @@ describe.each(scopes)('$name scope', (scope) => {
       '+2 ~0 -0: terraform_data.quick, terraform_data.slow',
     );
     await eventually(async () =>
-      expect(await history(workspace)).toMatchObject([
+      expect(await history(cluster, workspace)).toMatchObject([
         { result: 'Running', log: expect.stringContaining('waiting for slow') },
       ]),
     );
@@ -207,7 +167,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('Workspaces apply in order with typed variables, follow changes, and are destroyed in reverse', async () => {
-    const { tenant, ledger } = await setUp(scope);
+    const { tenant, ledger } = await setUp(cluster, scope);
     const upstreamName = tenant.uniqueName('network');
     const map = await tenant.configMap({ sizes: '[1, 2]', weak: 'from map', undeclared: '' });
     const downstream = await tenant.workspace({
@@ -243,7 +203,7 @@ describe.each(scopes)('$name scope', (scope) => {
 });
 
 test.concurrent('a cycle is named, and does not block deletion', async () => {
-  const { tenant, ledger } = await setUp(clusterScope);
+  const { tenant, ledger } = await setUp(cluster, clusterScope);
   const one = await tenant.workspace({ module: ledger.resource('one') });
   const two = await tenant.workspace({ module: ledger.resource('two'), dependsOn: [{ name: one.name }] });
   await two.ready();
@@ -254,7 +214,7 @@ test.concurrent('a cycle is named, and does not block deletion', async () => {
 });
 
 test.concurrent('an apply waits for its window and starts at the opening; a bad schedule is named', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const workspace = await tenant.workspace({
     module: ledger.resource('a'),
     applyWindows: [{ schedule: '0 25 * * *', duration: '1h' }],
@@ -267,8 +227,8 @@ test.concurrent('an apply waits for its window and starts at the opening; a bad 
   expect(Date.parse(status?.atProvider?.lastApply.startedAt)).toBeGreaterThanOrEqual(opening.getTime());
 });
 
-test.concurrent('an approval whose apply fails is spent, and the history keeps five runs', async () => {
-  const { tenant } = await setUp(namespacedScope);
+test.concurrent('the history keeps five runs', async () => {
+  const { tenant } = await setUp(cluster, namespacedScope);
   const module =
     'output "o" {\n value = terraform_data.a.id\n precondition {\n condition = terraform_data.a.id == ""\n error_message = "no"\n }\n}\nresource "terraform_data" "a" {}';
   const workspace = await tenant.workspace({ module, requireApproval: 'Always' });
@@ -281,12 +241,14 @@ test.concurrent('an approval whose apply fails is spent, and the history keeps f
   }
   await recheck(workspace);
   expect(workspace.calls('apply')).toHaveLength(1);
-  const errors = (await history(workspace)).map(({ operation, error }) => `${operation} ${error.match(/missing\d/)}`);
+  const errors = (await history(cluster, workspace)).map(
+    ({ operation, error }) => `${operation} ${error.match(/missing\d/)}`,
+  );
   expect(errors).toEqual([1, 2, 3, 4, 5].map((n) => `plan missing${n}`));
 });
 
 test.concurrent('an approval does not cover another value for something that is known only after apply', async () => {
-  const { tenant } = await setUp(namespacedScope);
+  const { tenant } = await setUp(cluster, namespacedScope);
   const module =
     'variable "v" {}\nresource "terraform_data" "a" {}\noutput "o" { value = "${terraform_data.a.id}-${var.v}" }';
   const workspace = await tenant.workspace({ module, vars: vars({ v: 'reviewed' }), requireApproval: 'Always' });
@@ -296,7 +258,7 @@ test.concurrent('an approval does not cover another value for something that is 
 });
 
 test.concurrent('a mistyped forget does not let the resource be deleted', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const workspace = await tenant.workspace({ module: ledger.resource('db') });
   await workspace.ready();
   await workspace.patch({
@@ -310,7 +272,7 @@ test.concurrent('a mistyped forget does not let the resource be deleted', async 
 });
 
 test.concurrent('reported drift that no refresh shows still holds new inputs', async () => {
-  const { tenant, ledger } = await setUp(namespacedScope);
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const file = join(ledger.directory, 'outside');
   writeFileSync(file, 'one');
   const module = `${echo('v')}resource "terraform_data" "a" { input = file("${file}") }`;
@@ -325,7 +287,7 @@ test.concurrent('reported drift that no refresh shows still holds new inputs', a
 });
 
 test.concurrent('an encrypted plan has a stable ID too', async () => {
-  const { tenant } = await setUp(namespacedScope);
+  const { tenant } = await setUp(cluster, namespacedScope);
   const module = `${ENCRYPTION}variable "v" { sensitive = true }\nresource "terraform_data" "a" { input = var.v }`;
   const workspace = await tenant.workspace({
     module,
@@ -339,7 +301,7 @@ test.concurrent('an encrypted plan has a stable ID too', async () => {
 });
 
 test.concurrent('an observer shows its plan, imports included', async () => {
-  const { tenant } = await setUp(clusterScope);
+  const { tenant } = await setUp(cluster, clusterScope);
   const module = 'import {\n to = terraform_data.a\n id = "canary-id"\n}\nresource "terraform_data" "a" {}';
   const workspace = await tenant.workspace({ module }, { spec: { managementPolicies: ['Observe'] } });
   await workspace.failure();
@@ -349,12 +311,12 @@ test.concurrent('an observer shows its plan, imports included', async () => {
     resources: [{ address: 'terraform_data.a', action: 'import' }],
   });
   expect(JSON.stringify(status)).not.toContain('canary');
-  expect((await history(workspace))[0].plan).toContain('will be imported');
+  expect((await history(cluster, workspace))[0].plan).toContain('will be imported');
   expect(workspace.calls('apply')).toEqual([]);
 });
 
 test.concurrent('the example policy lets only approvers approve', async () => {
-  const { tenant } = await setUp(namespacedScope);
+  const { tenant } = await setUp(cluster, namespacedScope);
   await cluster.kubectl(['apply', '-f', 'examples/approval-policy.yaml']);
   await cluster.kubectl([
     'create',

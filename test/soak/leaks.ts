@@ -4,6 +4,7 @@ import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
+import { firstNameOf } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
 import type { Witness } from './witness.ts';
 
@@ -36,9 +37,9 @@ export async function leftovers(stage: Stage, witness: Witness, verdicts: Verdic
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;
     // Kubernetes' garbage collector, which does not run here, removes what a Workspace owns.
     if (metadata.ownerReferences?.length || isFromInitAlone(metadata.name)) continue;
-    const owner = metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1);
-    const { toReview, adriftSince } = witness.of(owner);
-    if (toReview.length > 0 || adriftSince)
+    const owner = firstNameOf(metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1));
+    const { toReview, adriftSince, isSavedLate } = witness.of(owner);
+    if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }

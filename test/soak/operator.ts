@@ -3,7 +3,7 @@ import { requestIn } from '../support/records.ts';
 import type { WorkspaceObject } from '../support/workspace-handle.ts';
 import type { Evidence } from './audit.ts';
 import type { Pod } from './pod.ts';
-import type { Users } from './users.ts';
+import { firstNameOf, type Users, type Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
 
 /** How long a command other than an apply can hold a lock on a busy machine. */
@@ -29,10 +29,15 @@ export class Operator {
       if (!/^(Interrupted|State)/.test(reason) || !/upbound\.io\/\w+=/.test(message)) continue;
       const [wish, annotations] = [this.#users.wishes.get(name), requestIn(message)];
       const subject = `${name} ${Object.values(annotations)}`;
-      if (this.#answered.has(subject) || this.#isRunning(workspace)) continue;
+      if (this.#answered.has(subject) || this.#isRunning(wish) || workspace.metadata.name !== wish.names.at(-1))
+        continue;
       this.#answered.add(subject);
       const holds = reason === 'Interrupted' && wish.holds && 'acknowledged an interrupted apply under Hold';
-      const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds;
+      const deletes =
+        wish.isMoving &&
+        message.includes('first plan would delete') &&
+        'acknowledged a replacement along with a rename';
+      const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes;
       if (why) this.#verdicts.count(`person: ${why}`, subject);
       else this.#verdicts.fail(`${name} needed a person: ${reason}: ${message}`);
       await this.#users.patch(wish, { metadata: { annotations } });
@@ -41,7 +46,7 @@ export class Operator {
 
   /** force-unlock opens the state first, so it cannot release the lock under which that was to be created. */
   async #removeStuckLock(workspace: WorkspaceObject, evidence: Pick<Evidence, 'faults' | 'dossierOf'>): Promise<void> {
-    const { name } = workspace.metadata;
+    const name = firstNameOf(workspace.metadata.name);
     const { message = '' } = conditionOf(workspace, 'Synced') ?? {};
     const lock = message.match(/lock (\S+) is held by \S+ for init/)?.[1];
     const isStuck = /remove it in the backend|cannot release.*already locked/s.test(message);
@@ -53,8 +58,8 @@ export class Operator {
   }
 
   /** A careful person does not unlock under a run that is only frozen. */
-  #isRunning({ metadata }: WorkspaceObject): boolean {
-    return this.#pods.some((pod) => pod.tofus().some(({ cwd }) => cwd.includes(metadata.uid)));
+  #isRunning({ uids }: Wish): boolean {
+    return this.#pods.some((pod) => pod.tofus().some(({ cwd }) => [...uids].some((uid) => cwd.includes(uid))));
   }
 }
 

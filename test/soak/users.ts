@@ -11,9 +11,17 @@ import { RESOURCES, type Resource, type World } from './world.ts';
 
 /** What was asked of one Workspace, and when. */
 export interface Wish {
+  /** Its first name, which stays its external name. */
   name: string;
+  /** The object that has it now. */
   path: string;
-
+  home: Home;
+  module: string;
+  /** Its names so far, the present one last. */
+  names: string[];
+  uids: Set<string>;
+  /** Until it has first converged under its present name. */
+  isMoving: boolean;
   holds: boolean;
   /** The time at which each version of each resource was asked for. */
   versions: Record<Resource, number[]>;
@@ -27,12 +35,19 @@ interface Home {
   config: { name: string };
 }
 
-/** Creates, changes, drifts and deletes Workspaces. */
+/** The name under which a Workspace was created, from any that it has had since. */
+export function firstNameOf(name: string): string {
+  return name?.replace(/-renamed-\d+$/, '');
+}
+
+/** Creates, changes, drifts, renames and deletes Workspaces. */
 export class Users {
   readonly wishes = new Map<string, Wish>();
-  readonly counts = { created: 0, changed: 0, drifted: 0, deleted: 0 };
-  /** The Workspaces at the last look, by name. */
+  readonly counts = { created: 0, changed: 0, drifted: 0, renamed: 0, deleted: 0 };
+  /** The Workspaces at the last look, by first name. */
   seen = new Map<string, WorkspaceObject>();
+  /** The first names of those that still have an object of an earlier name. */
+  #lingering = new Set<string>();
   readonly #stage: Stage;
   readonly #world: World;
   readonly #random: Random;
@@ -59,12 +74,14 @@ export class Users {
   /** Grows the fleet to `size`, and then keeps it at that. */
   async work(size: number, paceMs: number, done: AbortSignal): Promise<void> {
     while (!this.#stage.ended.aborted && (!done.aborted || this.#slots.length < size)) {
-      const [slot, action] = [this.#random.between(0, size), this.#random.between(0, 10)];
+      const [slot, action] = [this.#random.between(0, size), this.#random.between(0, 12)];
       const wish = this.#slots[slot];
       if (this.#slots.length < size) await this.create(this.#slots.length, this.#random.between(2, 30) / 10);
       else if (action < 5) await this.change(wish);
       else if (action < 8) this.#drift(wish);
-      else await this.delete(wish).then(() => this.create(slot, 0.2 + slot / size));
+      else if (action < 10) await this.rename(wish);
+      // Deleted before its first plan, the new object would leave the state as an orphan.
+      else if (!wish.isMoving) await this.delete(wish).then(() => this.create(slot, 0.2 + slot / size));
       await delay(paceMs);
     }
   }
@@ -72,22 +89,50 @@ export class Users {
   /** By default it takes the scopes and the kinds of state in turn. */
   async create(slot: number, seconds: number, { inBackend = false } = {}): Promise<Wish> {
     const number = this.counts.created++;
-    const { tenant, config } = this.#homes[inBackend ? 1 : number % this.#homes.length];
-    const { apiVersion, namespaced } = tenant.scope;
+    const home = this.#homes[inBackend ? 1 : number % this.#homes.length];
     const name = `ws-${number}x`;
-    const path = `${collectionPath(apiVersion, 'Workspace', namespaced ? tenant.namespace : undefined)}/${name}`;
     const versions = { lasting: [0], changing: [0], drifting: [0] };
-
-    const wish = { name, path, holds: number % 7 === 6, versions };
+    const module = this.#world.module(name, seconds);
+    const wish = {
+      name,
+      path: '',
+      home,
+      module,
+      names: [],
+      uids: new Set<string>(),
+      isMoving: false,
+      holds: number % 7 === 6,
+      versions,
+    };
     this.wishes.set(name, wish);
     this.#slots[slot] = wish;
+    await this.#createObject(wish, name);
+    return wish;
+  }
+
+  /** As GitOps does it: the new object is created, and the old one deleted straight after, whatever it is doing. */
+  async rename(wish: Wish): Promise<void> {
+    if (wish.isMoving || !this.seen.get(wish.name)?.status?.atProvider?.outputs) return;
+    this.counts.renamed++;
+    wish.isMoving = true;
+    const { path, names } = wish;
+    await this.#createObject(wish, `${wish.name}-renamed-${names.length}`, {
+      'opentofu.upbound.io/moved-from': names.at(-1),
+    });
+    await this.#insist(() => this.#stage.api.delete(path));
+  }
+
+  async #createObject(wish: Wish, name: string, annotations = {}): Promise<void> {
+    const { tenant, config } = wish.home;
+    const { apiVersion, namespaced } = tenant.scope;
+    wish.path = `${collectionPath(apiVersion, 'Workspace', namespaced ? tenant.namespace : undefined)}/${name}`;
+    wish.names.push(name);
     const forProvider = {
-      module: this.#world.module(name, seconds),
-      vars: [{ key: 'revision', value: '0' }],
+      module: wish.module,
+      vars: [{ key: 'revision', value: String(wish.versions.changing.length - 1) }],
       onInterruptedApply: wish.holds ? 'Hold' : 'Resume',
     };
-    await this.#insist(() => tenant.workspace(forProvider, { name, config, connectionSecret: false }));
-    return wish;
+    await this.#insist(() => tenant.workspace(forProvider, { name, config, annotations, connectionSecret: false }));
   }
 
   async change(wish: Wish): Promise<void> {
@@ -121,13 +166,22 @@ export class Users {
       const lists = scopes.map(({ apiVersion }) =>
         this.#stage.api.list<WorkspaceObject>(collectionPath(apiVersion, 'Workspace')),
       );
-      this.seen = new Map((await Promise.all(lists)).flat().map((each) => [each.metadata.name, each]));
-      for (const name of this.seen.keys()) this.wishes.get(name).lastSeenAt = askedAt;
+      const objects = (await Promise.all(lists)).flat();
+      [this.seen, this.#lingering] = [new Map(), new Set()];
+      for (const object of objects) {
+        const wish = this.wishes.get(firstNameOf(object.metadata.name));
+        if (object.metadata.name === wish.names.at(-1)) this.seen.set(wish.name, object);
+        else this.#lingering.add(wish.name);
+        wish.uids.add(object.metadata.uid);
+        wish.lastSeenAt = askedAt;
+      }
+      for (const wish of this.wishes.values()) if (this.isFulfilled(wish)) wish.isMoving = false;
     });
   }
 
-  isFulfilled({ name, versions, deletedAt }: Wish): boolean {
+  isFulfilled({ name, names, versions, deletedAt }: Wish): boolean {
     const workspace = this.seen.get(name);
+    if (this.#lingering.has(name) || (workspace && workspace.metadata.name !== names.at(-1))) return false;
     if (deletedAt || !workspace) return Boolean(deletedAt) && !workspace;
     const outputs = workspace.status?.atProvider?.outputs;
     return (

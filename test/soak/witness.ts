@@ -7,6 +7,7 @@ import { gunzipSync } from 'node:zlib';
 import { poll } from '../cluster/poll.ts';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import type { Stage } from './stage.ts';
+import { firstNameOf } from './users.ts';
 
 /** With these, a watch of Secrets can go on from where it broke off, however long ago that was. */
 export const KEEP_HISTORY = ['--etcd-compaction-interval=0', '--watch-cache-sizes=secrets#0'];
@@ -38,6 +39,10 @@ export class Dossier {
   readonly dropped: string[] = [];
   /** When the record got a current state that no Workspace has taken on. */
   adriftSince: number | undefined;
+  /** The name whose record has the state, if it has moved. */
+  holder: string | undefined;
+  /** Whether a pod has saved or reported something into the record of an earlier name. */
+  isSavedLate = false;
 
   review(items: string[], acknowledgements = this.acknowledgements): void {
     if (acknowledgements === this.acknowledgements)
@@ -90,7 +95,9 @@ export class Witness {
   #see({ type, object: { metadata, data = {} } }: { type: string; object: SecretObject }): void {
     if (type === 'ERROR') return;
     this.#version = metadata.resourceVersion;
-    const owner = metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1);
+    const name = metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1);
+    const owner = firstNameOf(name);
+    if (data['record.json.gz'] && !this.#holdsState(name, metadata.name, unpack(data['record.json.gz']))) return;
     if (type === 'DELETED' && data['record.json.gz']) {
       this.of(owner).review([]);
       this.of(owner).adriftSince = undefined;
@@ -99,6 +106,22 @@ export class Witness {
     if (data.part) this.#parts.set(metadata.name, data.part);
     if (data['record.json.gz']) this.#seeRecord(owner, metadata.name, data['record.json.gz']);
     if (data.tfstate) this.#seeState(metadata.labels.tfstateWorkspace, 'current', data.tfstate);
+  }
+
+  /** Of the records that a renamed Workspace has had, follows the one that has the state. */
+  #holdsState(name: string, secretName: string, { moved, movedFrom, states, unrecorded }): boolean {
+    const owner = firstNameOf(name);
+    const dossier = this.of(owner);
+    if (movedFrom?.isPending && !moved) dossier.holder = name;
+    if (name === (dossier.holder ?? owner)) return true;
+    if (moved && !moved.isComplete) return false;
+    for (const { blob } of states) this.#seeState(owner, 'side', this.#parts.get(`${secretName}-${blob.id}-0`));
+    for (const { id, address } of unrecorded) {
+      if (id) dossier.reported.add(id);
+      else for (const [runId, { ended }] of dossier.runs) if (ended) dossier.reported.add(`${runId} ${address}`);
+    }
+    dossier.isSavedLate ||= states.length > 0 || unrecorded.length > 0;
+    return false;
   }
 
   #seeRecord(workspace: string, secretName: string, packed: string): void {

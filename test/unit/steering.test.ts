@@ -83,3 +83,17 @@ test.each([
   const plan = { resource_drift: [{ address: 'a.b', change: drift }], resource_changes: [{ address: 'a.b', change }] };
   expect(revertedIn(plan)).toEqual(reverts ? ['a.b'] : []);
 });
+
+test.each([
+  ['null became empty, and gets a first entry', null, {}, { a: '1' }, false],
+  ['null became false, and is set', null, false, true, false],
+  ['an entry was added outside, and stays beside a new one', {}, { x: '1' }, { x: '1', a: '1' }, false],
+  ['an entry was added outside, and goes', null, { x: '1' }, { a: '1' }, true],
+  ['a value was cleared outside, and comes back', 'on', '', 'on', true],
+  ['an element was added outside, and goes', ['a'], ['a', 'x'], ['a', 'b'], true],
+])('inside a block, %s', (_, was, is, willBe, reverts) => {
+  const [before, after, planned] = [was, is, willBe].map((labels) => ({ metadata: [{ name: 'n', labels }] }));
+  const resource_drift = [{ address: 'a.b', change: { actions: ['update'], before, after } }];
+  const resource_changes = [{ address: 'a.b', change: { actions: ['update'], after: planned } }];
+  expect(revertedIn({ resource_drift, resource_changes })).toEqual(reverts ? ['a.b'] : []);
+});

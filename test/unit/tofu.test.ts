@@ -116,13 +116,14 @@ test.each(['', '{"version": 4, "resou', '{"serial": 3, "lineage": "l", "encrypte
   (text) => expect(parseState(text)).toBeUndefined(),
 );
 
-test('a process that ignores its one interrupt is killed with its children after the grace', async ({
-  onTestFinished,
-}) => {
+test.for([
+  ['after the grace', 1500],
+  ['at once if it is killed meanwhile', 3_600_000],
+])('a process that ignores its one interrupt ends with its children %s', async ([, graceMs], { onTestFinished }) => {
   const scratch = mkdtempSync(join(tmpdir(), 'process-'));
   onTestFinished(() => rmSync(scratch, { recursive: true }));
-  const stop = new AbortController();
-  const script = `trap 'echo TERM >> signals' TERM; sleep 600 & echo $!; while :; do wait; done`;
+  const [stop, kill] = [new AbortController(), new AbortController()];
+  const script = `trap 'echo TERM >> signals; echo interrupted' TERM; sleep 600 & echo $!; while :; do wait; done`;
   let child = 0;
   const exit = await runProcess({
     binary: 'sh',
@@ -131,12 +132,24 @@ test('a process that ignores its one interrupt is killed with its children after
     scratch,
     env: { PATH: process.env.PATH ?? '' },
     signal: stop.signal,
+    kill: kill.signal,
     onLine: (line) => {
-      child = Number(line);
-      stop.abort(new Interruption('timeout', 'enough', 1500));
+      if (child && graceMs > 1500) kill.abort();
+      child ||= Number(line);
+      stop.abort(new Interruption('timeout', 'enough', graceMs));
     },
   });
   expect(exit).toMatchObject({ killedBy: 'SIGKILL', interruption: { message: 'enough' } });
   expect(readFileSync(join(scratch, 'signals'), 'utf8')).toBe('TERM\n');
   await eventually(() => expect(isAlive(child)).toBe(false));
+});
+
+test.each([
+  ['plain', '"plain"'],
+  ['a"b\\c\n', '"a\\"b\\\\c\\n"'],
+  ['${x} %{y} $z', '"$${x} %%{y} $z"'],
+  ['é\u00a0\u2028\b😀\u{e0001}', '"é\\u00a0\\u2028\\u0008😀\\U000e0001"'],
+])('the key %j is in an address as tofu writes it', (key, quoted) => {
+  const resources = [{ mode: 'managed', type: 'a', name: 'b', instances: [{ index_key: key }] }];
+  expect(parseState(JSON.stringify({ version: 4, resources })).resources).toEqual([`a.b[${quoted}]`]);
 });

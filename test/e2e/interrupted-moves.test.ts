@@ -1,0 +1,52 @@
+import { expect, test } from 'vitest';
+import { proxiedApiAccess } from '../support/api-proxy.ts';
+import { eventually, namespacedScope, useCluster } from '../support/index.ts';
+import { stored } from '../support/records.ts';
+import { A, deleted, settled, setUp } from '../support/steps.ts';
+
+const cluster = useCluster({ provider: false });
+
+test.for(['Secrets', 'a backend'])(
+  'a move of a state in %s ends well after a kill at each of its writes, with the old object deleted meanwhile',
+  { timeout: 600_000 },
+  async (where, { onTestFinished }) => {
+    let writesLeft = Number.POSITIVE_INFINITY;
+    let killed: Promise<unknown> | undefined;
+    const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ method, url }) => {
+      const isStep = method !== 'GET' && /\/secrets|\/workspaces\/[^/]+$/.test(url);
+      if (!isStep || --writesLeft !== 0) return undefined;
+      return () => {
+        killed = provider.stop('SIGKILL');
+      };
+    });
+    const provider = await cluster.startProvider({ args: ['--poll=1h'], env: { KUBECONFIG } });
+    const { tenant, ledger } = await setUp(cluster, namespacedScope);
+    const config = await tenant.config(where === 'a backend' ? { configuration: tenant.kubernetesBackend() } : {});
+    const module = `${ledger.resource('a')}output "id" { value = terraform_data.a.id }`;
+    const options = { config, connectionSecret: false };
+    let holder = await tenant.workspace({ module }, options);
+    const { outputs } = await settled(holder);
+
+    // Each round hands the one state on, and kills one write later, until the kill comes after the last.
+    const stagesAtKill = new Set<string>();
+    for (let step = 1; !stagesAtKill.has('done'); step++) {
+      [writesLeft, killed] = [step, undefined];
+      const next = await tenant.workspace({ module }, { ...options, annotations: { [`${A}moved-from`]: holder.name } });
+      await eventually(() => expect(killed).toBeDefined());
+      await killed;
+      const [{ record: from }, { record: to }] = [await stored(cluster, holder), await stored(cluster, next)];
+      const received =
+        to?.movedFrom && (to.movedFrom.isPending ? (from.moved.isComplete ? 'emptied' : 'copied') : 'done');
+      stagesAtKill.add(received ?? (from.moved ? 'marked' : 'not begun'));
+      await holder.delete();
+      await provider.start();
+      await holder.gone();
+      expect((await settled(next)).outputs).toEqual(outputs);
+      await eventually(async () => expect((await stored(cluster, holder)).secrets).toEqual([]));
+      holder = next;
+    }
+    expect([...stagesAtKill]).toEqual(['not begun', 'marked', 'copied', 'emptied', 'done']);
+    await deleted(holder);
+    expect(ledger.entries).toEqual(['+a', '-a']);
+  },
+);

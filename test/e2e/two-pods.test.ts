@@ -1,0 +1,76 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { proxiedApiAccess } from '../support/api-proxy.ts';
+import { eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
+import { midApply } from '../support/mid-apply.ts';
+import { A, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
+
+// What a pod says and does while a run is not in its own hands, or its time is short.
+
+const cluster = useCluster({ provider: false });
+const serving = (team: string, ...args: string[]) => [`--watch-label-selector=team=${team}`, ...args];
+
+test('a pause is confirmed only once the apply of another pod has ended, and stays confirmed', async () => {
+  const [red] = [
+    await cluster.startProvider({ args: serving('red') }),
+    await cluster.startProvider({ args: serving('blue') }),
+  ];
+  const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own', {}, { labels: { team: 'red' } });
+  await workspace.patch({ metadata: { labels: { team: 'blue' }, annotations: { [PAUSED]: 'true' } } });
+  expect((await workspace.untilEvent('WaitingForRun')).message).toMatch(/the apply that began at .* until \d{4}-/);
+  expect(await workspace.condition('Synced')).toBeUndefined();
+  ledger.release('slow');
+  await workspace.untilCondition('Synced', 'ReconcilePaused');
+  expect(ledger.entries).toEqual(['+quick', '+slow']);
+  await red.stop();
+  expect((await workspace.condition('Synced')).reason).toBe('ReconcilePaused');
+});
+
+test("a cancel of a paused Workspace reaches another pod's apply", async () => {
+  for (const team of ['green', 'white']) await cluster.startProvider({ args: serving(team, '--claim-ttl=20s') });
+  const { workspace, tofu } = await midApply(cluster, namespacedScope, 'own', {}, { labels: { team: 'green' } });
+  await workspace.patch({ metadata: { labels: { team: 'white' }, annotations: { [PAUSED]: 'true' } } });
+  await workspace.untilEvent('WaitingForRun');
+  await workspace.annotate({ [`${A}cancel`]: '1' });
+  await workspace.untilCondition('Synced', 'ReconcilePaused');
+  expect(isAlive(tofu)).toBe(false);
+});
+
+test('a cancel whose write fails is tried again', async ({ onTestFinished }) => {
+  let refusals = 0;
+  const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ method, url }) =>
+    method === 'PUT' && url.includes('/secrets/') && refusals-- > 0 ? 'refuse' : undefined,
+  );
+  await cluster.startProvider({ env: { KUBECONFIG } });
+  const { workspace } = await midApply(cluster, namespacedScope, 'own');
+  refusals = 2;
+  await workspace.annotate({ [`${A}cancel`]: '1' });
+  expect((await failing(workspace, 'Interrupted')).message).toContain('cancelled');
+});
+
+test("two pods on one volume never work in a Workspace's directory at once", async () => {
+  const first = await cluster.startProvider();
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const workspace = await tenant.workspace({ module: ledger.slowPlan('plan') + ledger.resource('a') });
+  await ledger.untilStarted('plan');
+  const second = await cluster.startProvider({ args: ['--debug'], workRoot: first.workRoot });
+  await eventually(() => expect(second.logs(workspace.uid).map(({ msg }) => msg)).toContain('reconciled'));
+  expect(second.calls(workspace.uid)).toEqual([]);
+  expect(existsSync(join(first.workRoot, 'private', workspace.uid, 'scratch'))).toBe(true);
+  ledger.release('plan');
+  await settled(workspace);
+  expect(ledger.entries).toEqual(['+a']);
+});
+
+test('an apply that ends during shutdown keeps its plan', async () => {
+  const provider = await cluster.startProvider({ args: ['--shutdown-grace=2m'] });
+  const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own');
+  const stopped = provider.stop();
+  await eventually(() => expect(provider.lines('shutting down')).toHaveLength(1));
+  ledger.release('slow');
+  await stopped;
+  expect(await history(cluster, workspace)).toMatchObject([
+    { result: 'Succeeded', plan: expect.stringContaining('terraform_data.slow') },
+  ]);
+});
