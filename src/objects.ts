@@ -22,10 +22,18 @@ export interface Metadata extends ObjectName {
   annotations?: Record<string, string>;
   finalizers?: string[];
   ownerReferences?: OwnerReference[];
+  managedFields?: { manager?: string; fieldsV1?: { 'f:metadata'?: { 'f:annotations'?: Record<string, unknown> } } }[];
 }
 
 export interface KubeObject {
   metadata: Metadata;
+}
+
+/** The field managers that have set an annotation. */
+export function managersOf({ metadata }: KubeObject, annotation: string): string[] {
+  const hasSet = ({ fieldsV1 }: NonNullable<Metadata['managedFields']>[number]): boolean =>
+    fieldsV1?.['f:metadata']?.['f:annotations']?.[`f:${annotation}`] !== undefined;
+  return (metadata.managedFields ?? []).filter(hasSet).map(({ manager = '' }) => manager);
 }
 
 /** `namespace/name`, or just the name of a cluster-scoped object. */

@@ -3,6 +3,7 @@ import { messageOf } from '../errors.ts';
 import { keyOf, type ObjectName } from '../objects.ts';
 import type { StateVersion } from '../state/record.ts';
 import type { StoredRecord } from '../state/store.ts';
+import { boundVersion } from '../state/versions.ts';
 import { type Cluster, isForbidden, NotFound, unlessForbidden } from './cluster.ts';
 import { Target } from './target.ts';
 import type { Terminal } from './terminal.ts';
@@ -39,10 +40,9 @@ export class StateTarget {
   }
 
   get tofuWorkspace(): string {
-    if (this.live) return externalName(this.live.workspace);
-    const { states, binding } = this.record.value;
-    const current = states.filter(({ kind }) => kind === 'current');
-    return (current.find(({ lineage }) => lineage === binding?.lineage) ?? current[0])?.tofuWorkspace ?? this.name.name;
+    return this.live
+      ? externalName(this.live.workspace)
+      : (boundVersion(this.record.value)?.tofuWorkspace ?? this.name.name);
   }
 
   /** Why the record has no state to work on, if it is somewhere else. */

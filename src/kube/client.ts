@@ -56,6 +56,10 @@ export class KubeClient {
     this.#options = options;
   }
 
+  get fieldManager(): string {
+    return this.#options.fieldManager ?? this.#options.userAgent.replace(/\/.*/, '');
+  }
+
   /** Undefined only when the API server says that there is no such object. */
   async get<T>(
     resource: Resource,

@@ -12,7 +12,7 @@ export const STORE_SECRET_TYPE = 'opentofu.upbound.io/store';
 export const RECORD_LABEL = 'opentofu.upbound.io/record';
 export const BLOB_LABEL = 'opentofu.upbound.io/blob';
 export const LINEAGE_LABEL = 'opentofu.upbound.io/lineage';
-/** On a record whose state another Workspace may take. `successorLabelOf` gives the value. */
+/** On a record whose state another Workspace may take. The value is a hash of that one's name or spec. */
 export const SUCCESSOR_LABEL = 'opentofu.upbound.io/successor';
 export const WORKSPACE_ANNOTATION = 'opentofu.upbound.io/workspace';
 

@@ -132,10 +132,10 @@ export const record = z.object({
   moved: z.object({ to: key, uid: maybeText, externalName: text, isComplete: flag }).optional(),
   /** Where the state came from, and that object's UID. It is pending until that record's move is complete. */
   movedFrom: z.object({ workspace: key, uid: maybeText, isPending: flag }).optional(),
-  /** The external name that we gave the object in order to look for a state of which there is no record. */
-  assumedExternalName: maybeText,
-  /** Workspaces that only look like this one under another name. */
+  /** Workspaces of which a person has said that they are not this one under another name. */
   unrelated: z.array(key).optional(),
+  /** Workspaces that took the state of an earlier bearer of this name, and have been deleted since. */
+  formerSuccessors: z.array(key).optional(),
   /** Hash of the spec that the object had when it was orphaned, by which a renamed one is recognised. */
   orphanedSpec: maybeText,
 
@@ -161,7 +161,7 @@ export const record = z.object({
   /** Read it through `failureOf`. */
   failure: failure.optional(),
 
-  /** Hash of the inputs of the last clean plan or successful apply. Absent once another run has begun. */
+  /** Hash of the inputs of the last clean plan or successful apply. Absent once another apply has begun. */
   applied: maybeText,
   /** Hash of the configuration that the state was last written under. Empty while an apply of another is unfinished. */
   written: maybeText,
@@ -178,7 +178,9 @@ export const record = z.object({
   /** The last of those for each annotation. */
   lastTokens: z.record(text, text).optional(),
   /** Why the last request could not be acted on, by annotation. */
-  refusals: z.record(text, z.object({ token: text, message: text, generation: z.int().optional() })).optional(),
+  refusals: z
+    .record(text, z.object({ token: text, message: text, problem: maybeText, generation: z.int().optional() }))
+    .optional(),
   /** Part of every token, so that none works twice. */
   acknowledgements: z.int(),
 });

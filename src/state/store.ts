@@ -56,7 +56,7 @@ export class Store {
     return (await this.#client.list<Secret>(SECRETS, { namespace: this.#namespace, labelSelector })).map(recordIn);
   }
 
-  /** The Workspaces whose state is meant for this one, or was orphaned in its namespace under the same spec. */
+  /** The Workspaces whose state is meant for this one, came from this name, or was orphaned in its namespace under the same spec. */
   async predecessorsOf(workspace: ObjectName, spec: string): Promise<ObjectName[]> {
     const labelSelector = `${SUCCESSOR_LABEL} in (${recordId(workspace)},${fingerprint(workspace.namespace, spec)})`;
     const secrets = await this.#client.list<KubeObject>(SECRETS, {
@@ -212,11 +212,12 @@ export class StoredRecord {
 }
 
 function labelsOf(record: WorkspaceRecord): Record<string, string> {
-  const { workspace, binding, moved, movedTo, orphanedSpec } = record;
-  const target = moved?.to ?? movedTo;
+  const { workspace, binding, moved, movedTo, movedFrom, orphanedSpec } = record;
+  // The name that it had before is the one that comes back if the rename is reverted.
+  const target = moved?.to ?? movedTo ?? (orphanedSpec ? undefined : movedFrom?.workspace);
   const successor = target ? recordId(nameOf(target)) : orphanedSpec && fingerprint(workspace.namespace, orphanedSpec);
   return {
-    ...(binding?.reachable && !moved && { [LINEAGE_LABEL]: fingerprint(binding.lineage) }),
+    ...(binding?.reachable && !moved?.isComplete && { [LINEAGE_LABEL]: fingerprint(binding.lineage) }),
     ...(successor && hasState(record) && { [SUCCESSOR_LABEL]: successor }),
   };
 }

@@ -24,6 +24,11 @@ export function versionOf(
   return record.states.find((version) => version.kind === kind && version.tofuWorkspace === tofuWorkspace);
 }
 
+/** The kept state that the Workspace is tied to, under whichever external name. */
+export function boundVersion({ states, binding }: WorkspaceRecord): StateVersion | undefined {
+  return states.find(({ kind, lineage }) => kind === 'current' && (!binding || lineage === binding.lineage));
+}
+
 /**
  * How a copy on disk stands to the record.
  * `newer` may become current. `stale` can be overwritten. `forked` has changes that the current version lacks, and

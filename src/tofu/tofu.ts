@@ -115,7 +115,8 @@ export class Tofu {
     await removeAll(join(this.dataDirectory, 'environment'));
     const user = this.#user.handOver('init', 'init', optionsForInit);
     const init = { args: ['init', ...QUIET, ...this.#options.variables, ...user.args], operation: 'init', signal };
-    // With the workspace selected, init also installs the providers that only its state needs, but fails if it is new.
+    // Init installs the providers that only a state needs if that state's workspace is selected. It fails if the selected
+    // workspace does not exist yet, so the likelier way is tried first, and then the other.
     const selected = { ...env, ...user.env };
     const unselected = { ...selected, TF_WORKSPACE: undefined };
     // An odd name is always put to init, which refuses it before it is used in a path.

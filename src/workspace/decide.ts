@@ -71,8 +71,10 @@ const effectOf = (plan: Plan): string =>
     : 'no resource has to change, but the state has to be written again';
 
 export function decide(situation: Situation): Action {
-  const { permissions, exists, check, plan, waitingFor } = situation;
+  const { permissions, check, plan, waitingFor } = situation;
   if (!check.hasChanges && !situation.isRewriteDue) return { type: 'settle' };
+  // Writing a state again is an update, even if the state is empty.
+  const exists = situation.exists || !check.hasChanges;
   if (!exists && permissions.observeOnly) return { type: 'absent' };
   if (!exists && !permissions.create)
     return hold('PlanOnly', `managementPolicies do not allow Create; the plan makes ${named(check)}`);

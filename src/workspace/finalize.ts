@@ -10,12 +10,12 @@ import { exists, type State } from '../tofu/state.ts';
 import { DEFAULT_WORKSPACE } from '../tofu/tofu.ts';
 import { apply } from './apply/apply.ts';
 import { holdForClearance } from './decide.ts';
-import { found, ownership } from './guard/binding.ts';
+import { asFound, ownership } from './guard/binding.ts';
 import { Blocked } from './guard/blocked.ts';
 import { admit, requireKnownState } from './guard/guards.ts';
 import { identityOf, requireValidMoves } from './moves/identity.ts';
 import { endPendingMove, protectNamesake } from './moves/receive.ts';
-import { noteMoves, waitForSuccessors } from './moves/successors.ts';
+import { noteMoves, waitForSuccessors, waitingSuccessors } from './moves/successors.ts';
 import { observe } from './observe/observe.ts';
 import type { Outcome, Pass, Site } from './pass.ts';
 import { announceIfSlow } from './report/slow.ts';
@@ -38,7 +38,8 @@ export async function finalize(pass: Pass): Promise<Outcome> {
   const others = workspace.metadata.finalizers?.filter((finalizer) => finalizer !== MANAGED_FINALIZER) ?? [];
   if (others.length > 0) return waiting(`not destroying before these finalizers are gone: ${listSome(others)}`);
   const { onDeletion, role } = ownership(pass);
-  if (onDeletion === 'leave') return role === 'Refused' ? leave(pass, 'this object was refused it') : release(pass);
+  const isDenied = role === 'Refused' || (role === 'New' && hasState(pass.record.value));
+  if (onDeletion === 'leave') return isDenied ? leave(pass, 'this object was never admitted to it') : release(pass);
   await during('connect', async () => requireValidMoves(workspace));
   return (
     waitForDependents(pass) ??
@@ -58,6 +59,7 @@ async function orphan(pass: Pass): Promise<Outcome> {
   const busy = await takeCustodyWithMoves(pass).catch((error: unknown) => {
     if (isOutage(error)) throw error;
     pass.log.warn({ problem: messageOf(error) }, 'orphaning without saving the state');
+    return noteMoves(pass).then(() => undefined, unlessOutage);
   });
   return busy ?? release(pass);
 }
@@ -125,7 +127,7 @@ async function removeState(pass: Pass, { tofu }: Site, state: State): Promise<bo
   // With its high serial, the emptied file could later win over a state that another pod saves late.
   await watchedState(pass)?.remove();
   // Before the backend's, so that the state's absence is not taken for a loss if we are stopped in between.
-  if (!(await record.updateIf((value) => isStateCurrent(pass, value), forgetDestroyed(found(pass, state)))))
+  if (!(await record.updateIf((value) => isStateCurrent(pass, value), forgetDestroyed(asFound(pass, state)))))
     return false;
   await explain('cannot delete tofu workspace', () => tofu.deleteWorkspace(applySignal));
   await workdir.noteLocalState(undefined);
@@ -147,13 +149,7 @@ async function release(pass: Pass): Promise<Outcome> {
   const { editor, log, services, workspace, record, findings, chronicle } = pass;
   const isDamaged = !(await record.reload().then(() => true, unlessOutage));
   // If we are stopped before the record is removed, the collector finishes the job.
-  if (!isDamaged && record.exists) {
-    const isOrphaned = !pass.permissions.destroy && ownership(pass).record === 'own' && hasState(record.value);
-    await during('delete', async () => {
-      await protectNamesake(pass).catch(unlessOutage);
-      await record.update(releaseObject(isOrphaned ? identityOf(workspace).spec : undefined));
-    });
-  }
+  if (!isDamaged && record.exists) await during('delete', () => releaseRecord(pass));
   const { unrecorded } = record.value;
   await chronicle.attempt(() => chronicle.history.removeAll());
   await during('annotate', () => editor.removeFinalizer(MANAGED_FINALIZER));
@@ -167,4 +163,15 @@ async function release(pass: Pass): Promise<Outcome> {
   log.info({ ...(isKept && { recordKeptIn: record.secretName }) }, 'deleted');
   services.metrics.managed.deleted(workspace);
   return { next: 'stop' };
+}
+
+async function releaseRecord(pass: Pass): Promise<void> {
+  const { record, workspace, permissions } = pass;
+  const { role, record: whose } = ownership(pass);
+  // An object that never took the record over leaves it as it found it, so that the next of its name meets the same guards.
+  if (whose === 'inherited' && role !== 'Moved') return;
+  await protectNamesake(pass).catch(unlessOutage);
+  const isOrphaned = !permissions.destroy && whose === 'own' && hasState(record.value);
+  const hasSuccessor = isOrphaned && ((await waitingSuccessors(pass).catch(unlessOutage))?.length ?? 0) > 0;
+  await record.update(releaseObject(isOrphaned ? identityOf(workspace).spec : undefined, hasSuccessor));
 }

@@ -95,6 +95,8 @@ export interface Neighbour {
   identity: Identity;
   /** Whether it may have resources. */
   isFinalized: boolean;
+  /** Whether its status says that it waits because of a state. */
+  isBlocked: boolean;
 }
 
 /** One reconcile of one Workspace. */

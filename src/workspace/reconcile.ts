@@ -3,7 +3,6 @@ import {
   annotation,
   CREATE_FAILED,
   CREATE_SUCCEEDED,
-  EXTERNAL_NAME,
   isCreateIncomplete,
   MANAGED_FINALIZER,
 } from '../crossplane/annotations.ts';
@@ -21,7 +20,7 @@ import { finalize } from './finalize.ts';
 import { admit } from './guard/guards.ts';
 import { formatLastState } from './guard/last-state.ts';
 import { requireValidMoves } from './moves/identity.ts';
-import { receiveState } from './moves/receive.ts';
+import { accountForMove, defaultExternalName, receiveState } from './moves/receive.ts';
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
 import { assessDrift, desiredOf, isRewriteDue } from './observe/drift.ts';
 import { observe } from './observe/observe.ts';
@@ -46,9 +45,11 @@ export async function reconcile(pass: Pass): Promise<Outcome> {
   if (permissions.problem) return { next: 'stop', synced: new Failure('policies', permissions.problem) };
   if (workspace.metadata.deletionTimestamp) return finalize(pass);
 
-  await during('initialize', () => defaultExternalName(pass));
-  const busy = (await takeCustody(pass)) ?? (await during('connect', () => followMoves(pass)));
+  const busy = await takeCustody(pass);
   if (busy) return busy;
+  if (!(await during('initialize', () => defaultExternalName(pass)))) return { next: 'again' };
+  const moving = await during('connect', () => followMoves(pass));
+  if (moving) return moving;
   // A bad schedule is reported now, and not first when there is something urgent to apply.
   await during('connect', async () => nextOpening(workspace.spec.forProvider.applyWindows, Date.now()));
   const wait = await during('connect', () => waitForUpstream(pass));
@@ -56,7 +57,10 @@ export async function reconcile(pass: Pass): Promise<Outcome> {
   return onSite(pass, async (site) => (await forgetIfAsked(pass, site)) ?? keepApplied(pass, site, wait));
 }
 
-/** People begin to work by hand once a pause is confirmed, so no pod may be applying by then. A damaged record cannot be claimed. */
+/**
+ * People begin to work by hand once a pause is confirmed, so no pod may be applying by then. If the record is damaged,
+ * no pod can be running it, and the pause is confirmed so that someone can repair it.
+ */
 async function confirmPause(pass: Pass): Promise<Outcome> {
   const busy = await during('connect', () => waitForRun(pass).catch(unlessOutage));
   return busy ?? { next: 'stop', synced: 'paused' };
@@ -74,6 +78,7 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
   const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
   const { check, plan, state, replacing } = observation;
   await during('observe', () => admit(pass, { state, hasWork: check.hasChanges, plan }));
+  await during('observe', () => accountForMove(pass));
   // Not before now, so that a Workspace that never got this far can be deleted freely.
   await during('annotate', () => editor.addFinalizer(MANAGED_FINALIZER));
   const isUnstamped =
@@ -89,7 +94,7 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
     check,
     unsettled: memory.unsettled,
     waitingFor,
-    isRewriteDue: exists(state) && check.file !== undefined && isRewriteDue(pass, site),
+    isRewriteDue: isWorthWriting(site, state) && check.file !== undefined && isRewriteDue(pass, site),
   };
   const action = decide(situation);
 
@@ -117,12 +122,17 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
   }
 }
 
+/** Even an empty state cannot be opened without its key. */
+function isWorthWriting({ isEncrypted }: Site, state: State): boolean {
+  return exists(state) || (isEncrypted && state.lineage !== '');
+}
+
 /** Inputs that change nothing, such as rotated credentials, are as good as applied. */
 async function noteSettled(pass: Pass, site: Site, state: State): Promise<void> {
   const { permissions, memory, record, workdir } = pass;
   const applied = desiredOf(pass, site);
   if (permissions.observeOnly) memory.observed = applied;
-  const isApplied = !permissions.observeOnly && exists(state);
+  const isApplied = !permissions.observeOnly && isWorthWriting(site, state);
   await record.update(
     clearFailure,
     ...(isApplied ? [await keepsakesOf(pass, site), noteApplied({ applied, written: site.written })] : []),
@@ -165,12 +175,6 @@ async function converge(pass: Pass, site: Site, check: Plan, job: Job): Promise<
 
 function inputsOf({ workspace }: Pass, site: Site): string {
   return fingerprint(site.fingerprint, triggerOf(workspace));
-}
-
-function defaultExternalName({ editor }: Pass): Promise<void> {
-  return editor.editMetadata((workspace) =>
-    annotation(workspace, EXTERNAL_NAME) ? undefined : { annotations: { [EXTERNAL_NAME]: workspace.metadata.name } },
-  );
 }
 
 /** After a restore from backup, these annotations are what says that there must be a state, and which. */

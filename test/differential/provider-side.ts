@@ -43,7 +43,7 @@ export class ProviderSide {
     const forProvider = await this.#prepare(inputs);
     if (operation === 'destroy') await this.#workspace.delete();
     const object = await this.#reconcile(forProvider);
-    const published = object && (await this.#published(object));
+    const published = object && !object.metadata.deletionTimestamp ? await this.#published(object) : undefined;
     if (object) await this.#pause();
 
     const [synced, upToDate] = ['Synced', 'UpToDate'].map((type) => object && conditionOf(object, type));

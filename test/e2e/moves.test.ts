@@ -230,3 +230,71 @@ test.concurrent('an annotation that names no Workspace is an error, also on dele
   expect(await old.failure()).toContain(`${TO} must be <name>`);
   expect(ledger.entries).toEqual(['+a']);
 });
+
+test.concurrent.for(['was applied', 'never got through a plan'])(
+  'reverting a rename that %s waits, and moves back',
+  async (how) => {
+    const { ledger, old, outputs, another, module } = await applied(namespacedScope, 'Secrets');
+    const renamed = await another(
+      { [FROM]: old.name },
+      { module: how === 'was applied' ? `${module}# edited` : 'typo {' },
+    );
+    await (how === 'was applied' ? settled(renamed) : failing(renamed, 'ReconcileError'));
+    await deleted(old);
+    const reverted = await another({ [PAUSED]: 'true' }, {}, old.name);
+    await renamed.delete();
+    await (how === 'was applied' ? blocked(renamed, 'StateConflict') : renamed.gone());
+    await reverted.annotate({ [PAUSED]: null });
+    expect(await blocked(reverted, 'StateConflict')).toContain(`${FROM}: ${renamed.name}`);
+    await reverted.annotate({ [FROM]: renamed.name });
+    expect([(await settled(reverted)).outputs, ledger.entries]).toEqual([outputs, ['+a']]);
+  },
+);
+
+test.concurrent('a rename of a Workspace that orphans its backend waits too', async () => {
+  const { ledger, old, outputs, another } = await applied(namespacedScope, 'a backend', { orphans: true });
+  const renamed = await another({ [PAUSED]: 'true' });
+  await deleted(old);
+  await renamed.annotate({ [PAUSED]: null });
+  await blocked(renamed, 'StateConflict');
+  await renamed.annotate({ [FROM]: old.name });
+  expect([(await settled(renamed)).outputs, ledger.entries]).toEqual([outputs, ['+a']]);
+});
+
+test.concurrent('so does an observer of the wrong name, once it may create', async () => {
+  const { ledger, old, tenant, module } = await applied(namespacedScope, 'Secrets');
+  const options = { annotations: { [EXTERNAL_NAME]: old.name }, spec: { managementPolicies: ['Observe'] } };
+  const observer = await tenant.workspace({ module }, options);
+  await observer.failure();
+  await observer.patch({ spec: { managementPolicies: ['*'] } });
+  await blocked(observer, 'StateConflict');
+  await old.delete();
+  await blocked(old, 'StateConflict');
+  expect(ledger.entries).toEqual(['+a']);
+});
+
+test.concurrent('in a new cluster, a moved-from takes nothing from the namesake that Git has beside it', async () => {
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const namesake = await tenant.workspace({ module: ledger.slowPlan('plan') + ledger.resource('theirs') });
+  const workspace = await tenant.workspace(
+    { module: ledger.resource('ours') },
+    { annotations: { [FROM]: namesake.name } },
+  );
+  expect((await settled(workspace)).message).toContain(`${FROM} is ignored`);
+  ledger.release('plan');
+  await settled(namesake);
+  await recheck(workspace);
+  expect(ledger.entries).toEqual(['+ours', '+theirs']);
+});
+
+test.concurrent('the external name that a move gave comes back if it is removed, and one from a manifest is never changed', async () => {
+  const { ledger, old, another } = await applied(namespacedScope, 'a backend');
+  const renamed = await another({ [FROM]: old.name, [EXTERNAL_NAME]: 'explicit' }, {}, 'explicit');
+  expect(await blocked(renamed, 'StateConflict')).toContain('a move keeps the external name');
+  for (const _ of ['before the move', 'after it']) {
+    await renamed.annotate({ [EXTERNAL_NAME]: null });
+    await renamed.until(({ metadata }) => metadata.annotations[EXTERNAL_NAME] === old.name);
+    await settled(renamed);
+  }
+  expect(ledger.entries).toEqual(['+a']);
+});

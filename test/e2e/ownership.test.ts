@@ -316,3 +316,42 @@ test.concurrent('a lock that a provisioner meets does not give back the request 
   ]);
   expect(ledger.entries).toEqual(['+db', '-db', '+db']);
 });
+
+test.concurrent('an object that is refused, deleted and restored again is refused again', async () => {
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const options = {
+    config: await tenant.config({ configuration: tenant.kubernetesBackend() }),
+    connectionSecret: false,
+  };
+  const lost = await tenant.workspace({ module: ledger.resource('a') + ledger.resource('b') }, options);
+  await lost.ready();
+  await pause(lost);
+  await lost.patch({ metadata: { finalizers: [] } });
+  await deleted(lost);
+  for (const _ of ['once', 'again']) {
+    const workspace = await tenant.workspace(
+      { module: onlyA(ledger) },
+      { ...options, name: lost.name, annotations: CREATED },
+    );
+    await workspace.patch({ metadata: { finalizers: [FINALIZER] } });
+    await blocked(workspace, 'StateConflict');
+    await deleted(workspace);
+  }
+  expect(ledger.entries).toHaveLength(2);
+});
+
+test.concurrent('an object that has lost everything can be acknowledged through each of its guards', async () => {
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const annotations = {
+    ...CREATED,
+    [`${A}last-state`]: '3 2026-01-01T00:00:00Z lost',
+    [`${A}moved-from`]: 'long-gone',
+  };
+  const workspace = await tenant.workspace({ module: ledger.resource('a') }, { annotations });
+  for (const problem of ['has been applied before', 'long-gone, which does not exist']) {
+    await workspace.until(({ status }) => JSON.stringify(status ?? {}).includes(problem));
+    await recheck(workspace);
+    await workspace.annotate(requestIn(await blocked(workspace, 'StateMissing')));
+  }
+  await settled(workspace);
+});

@@ -106,6 +106,18 @@ describe('a clean plan', () => {
     expect(ledger.entries).toEqual(['+a']);
   });
 
+  test.concurrent('is applied to an encrypted state that has become empty', async () => {
+    const { tenant, ledger } = await start();
+    const empty = (...keys: string[]) => ({ module: `terraform {\n encryption {\n${encryption(...keys)}}\n}` });
+    const workspace = await tenant.workspace(inModule(ledger, encryption(OLD)));
+    await workspace.ready();
+    for (const keys of [[OLD], [NEW, OLD], [NEW]]) {
+      await workspace.update(empty(...keys));
+      await settled(workspace);
+    }
+    await deleted(workspace);
+  });
+
   test.concurrent('obeys windows and policies, and is not NoChanges before it is stored', async () => {
     const { tenant, ledger } = await start();
     const config = await tenant.config({ configuration: tenant.kubernetesBackend() });

@@ -112,7 +112,8 @@ export class Users {
 
   /** As GitOps does it: the new object is created, and the old one deleted straight after, whatever it is doing. */
   async rename(wish: Wish): Promise<void> {
-    if (wish.isMoving || !this.seen.get(wish.name)?.status?.atProvider?.outputs) return;
+    const isCreated = this.seen.get(wish.name)?.metadata.annotations?.['crossplane.io/external-create-succeeded'];
+    if (wish.isMoving || !isCreated) return;
     this.counts.renamed++;
     wish.isMoving = true;
     const { path, names } = wish;

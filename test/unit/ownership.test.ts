@@ -8,7 +8,7 @@ import { isUsed, useToken } from '../../src/state/transitions/requests.ts';
 import { laterStateThan } from '../../src/workspace/guard/last-state.ts';
 import { ownershipOf } from '../../src/workspace/guard/ownership.ts';
 import { isLikelyRename } from '../../src/workspace/moves/identity.ts';
-import { judgeSource } from '../../src/workspace/moves/source.ts';
+import { verdictOn } from '../../src/workspace/moves/source.ts';
 
 const A = 'opentofu.upbound.io/';
 const CREATED = { 'crossplane.io/external-create-succeeded': 'then' };
@@ -101,39 +101,60 @@ test.each([
 describe('a Workspace without state and a source', () => {
   const state = { binding: { applied: true, lineage: 'l' } };
   const asks = (from = 'old') => ({ [`${A}moved-from`]: from });
-  const [consents, foreign] = [{ movedTo: 'ns/w' }, { namespace: 'far' }];
+  const createdAt = (year: number) => ({ 'crossplane.io/external-create-succeeded': `${year}-01-01T00:00:00Z` });
+  const offers = (to = 'ns/w') => ({ ...createdAt(2025), [`${A}moved-to`]: to });
+  const far = { annotations: asks('far/old'), namespace: 'far' };
+  const [GONE, CLUSTER] = [null, ''];
   test.each([
-    ['asks', { annotations: asks() }, 'move'],
-    ['is only offered it', { identity: consents }, 'move'],
-    ['has nothing to do with it', {}, 'ignore'],
-    ['asks across namespaces', { annotations: asks('far/old'), identity: foreign }, 'lacks-moved-to'],
-    ['asks across scopes', { annotations: asks('/old'), identity: { namespace: undefined } }, 'lacks-moved-to'],
-    ['is offered it across namespaces', { identity: { ...foreign, ...consents } }, 'lacks-moved-from'],
-    ['has both across namespaces', { annotations: asks('far/old'), identity: { ...foreign, ...consents } }, 'move'],
+    ['asks', {}, 'move'],
+    ['asks an orphan', { theirs: GONE }, 'move'],
+    ['is only offered it', { annotations: {}, theirs: offers() }, 'move'],
+    ['has nothing to do with it', { annotations: {} }, 'ignore'],
+    ['asks across namespaces', far, 'lacks-moved-to'],
+    ['asks across scopes', { annotations: asks('/old'), namespace: CLUSTER }, 'lacks-moved-to'],
+    ['is offered it across scopes', { annotations: {}, namespace: CLUSTER, theirs: offers() }, 'lacks-moved-from'],
     [
-      'asks one that consents to a third',
-      { annotations: asks('far/old'), identity: { ...foreign, movedTo: 'x/y' } },
-      'lacks-moved-to',
+      "is offered another team's state of the same module",
+      { ...far, annotations: {}, theirs: offers() },
+      'lacks-moved-from',
     ],
-    ['asks one that has not been planned', { annotations: asks(), source: {} }, 'lacks-state'],
-    ['asks for nothing that is known', { annotations: asks(), source: {}, exists: false }, 'absent'],
-    ['has begun, whatever the annotations say now', { source: { ...state, moved: { to: 'ns/w' } } }, 'move'],
-    ['has had it before', { annotations: asks(), source: { moved: { to: 'ns/w', isComplete: true } } }, 'ignore'],
-    ['comes second', { annotations: asks(), source: { ...state, moved: { to: 'ns/z' } } }, 'moved-elsewhere'],
-    ['has taken from that name before', { annotations: asks(), own: { movedFrom: { workspace: 'ns/old' } } }, 'ignore'],
-    ['did so in an earlier life', { annotations: asks(), source: { ...state, unrelated: ['ns/w'] } }, 'ignore'],
+    ['is offered one of another module', { ...far, annotations: {}, theirs: offers(), module: 'other' }, 'ignore'],
+    ['has both across namespaces', { ...far, theirs: offers() }, 'move'],
+    ['has the consent that an orphan left', { ...far, theirs: GONE, source: { ...state, movedTo: 'ns/w' } }, 'move'],
+    ['has a consent that was withdrawn', { ...far, source: { ...state, movedTo: 'ns/w' } }, 'lacks-moved-to'],
+    ['asks one that consents to a third', { ...far, theirs: offers('x/y') }, 'lacks-moved-to'],
+    ['asks one of another provider that has not been planned', { source: {} }, 'lacks-state'],
+    ['asks for nothing that is known', { source: {}, theirs: GONE }, 'absent'],
     [
-      'did so, but has consent now',
-      { annotations: asks(), identity: consents, source: { ...state, unrelated: ['ns/w'] } },
+      'has begun, whatever the annotations say now',
+      { annotations: {}, source: { ...state, moved: { to: 'ns/w' } } },
       'move',
     ],
-    ['remembers another lineage', { annotations: { ...asks(), [`${A}last-state`]: '1 T other' } }, 'ignore'],
-    ['was told to start afresh', { identity: consents, own: { unrelated: ['ns/old'] } }, 'ignore'],
-  ])('that %s', (_, { annotations, own, source = state, identity, exists = true }, verdict) => {
-    const target = { record: recordWith(own), workspace: objectWith({ annotations }) };
-    const from = { record: recordWith(source), identity: { namespace: 'ns', name: 'old', ...identity }, exists };
-    expect(judgeSource(target, from)).toBe(verdict);
-  });
+    ['has had it before', { source: { moved: { to: 'ns/w', isComplete: true } } }, 'ignore'],
+    ['comes second', { source: { ...state, moved: { to: 'ns/z' } } }, 'moved-elsewhere'],
+    ['has taken from that name before', { own: { movedFrom: { workspace: 'ns/old' } } }, 'ignore'],
+    ['did so in an earlier life', { source: { ...state, formerSuccessors: ['ns/w'] } }, 'namesake'],
+    ['did so, but has consent now', { theirs: offers(), source: { ...state, formerSuccessors: ['ns/w'] } }, 'move'],
+    ['remembers another lineage', { annotations: { ...asks(), [`${A}last-state`]: '1 T other' } }, 'namesake'],
+    ['is created along with it', { source: {}, theirs: {} }, 'namesake'],
+    ['asks one that is in its first apply', { theirs: {} }, 'maybe-namesake'],
+    ['asks one that was applied later', { theirs: createdAt(2027) }, 'maybe-namesake'],
+    ['was told to start afresh', { annotations: {}, theirs: offers(), own: { unrelated: ['ns/old'] } }, 'ignore'],
+  ])(
+    'that %s',
+    (_, { annotations = asks(), own, source = state, theirs = createdAt(2025), namespace = 'ns', module }, verdict) => {
+      const name = { namespace: namespace || undefined, name: 'old' };
+      const object = theirs ? objectWith({ ...name, uid: 'theirs', annotations: theirs }) : undefined;
+      if (module) object.spec.forProvider = { module };
+      const from = {
+        key: namespace ? `${namespace}/old` : 'old',
+        object,
+        record: { value: recordWith({ ...source, workspace: name }) },
+      };
+      const workspace = objectWith({ annotations, creationTimestamp: '2026-01-01T00:00:00Z' });
+      expect(verdictOn({ record: { value: recordWith(own) }, workspace }, from)).toBe(verdict);
+    },
+  );
 });
 
 const [KEPT, BACKEND] = [true, false];
@@ -154,10 +175,19 @@ test.each([
   [
     'shares it with the backend of one that is deleted',
     { externalName: 'prod', isLeaving: true },
-    { externalName: 'prod', config: 'k' },
+    { externalName: 'prod', config: 'k', module: 'm' },
     BACKEND,
     true,
   ],
+  [
+    'shares the name default and the config, with another module',
+    { externalName: 'default', isLeaving: true },
+    { externalName: 'default', config: 'k' },
+    BACKEND,
+    false,
+  ],
+  ['takes back the name of one that was renamed', { externalName: 'new', isLeaving: true }, {}, KEPT, true],
+  ['takes that name while the renamed one stays', { externalName: 'new' }, {}, KEPT, false],
   [
     'shares the spec and the name default',
     { externalName: 'default' },

@@ -1,4 +1,4 @@
-import type { Blob, WorkspaceRecord } from '../record.ts';
+import { type Blob, failureOf, type WorkspaceRecord } from '../record.ts';
 import { type Transition, transition } from './transition.ts';
 
 // What was applied, and what came of it.
@@ -17,9 +17,10 @@ export const noteApplied = ({ applied, written }: Applied): Transition =>
     Object.assign(record, { applied, written, reportedDrift: undefined, failure: undefined });
   });
 
-/** An apply of this configuration begins. If it fails, the state is known to match neither this one nor the last. */
-export const beginWriting = (written: string): Transition =>
+/** Until an apply succeeds, nobody knows which inputs the resources match, or which configuration the state does. */
+export const beginApply = (written: string): Transition =>
   transition((record) => {
+    Object.assign(record, { failure: failureOf(record), applied: undefined });
     if (record.written !== written) record.written = '';
   });
 

@@ -11,7 +11,7 @@ import { type Transition, transition } from './transition.ts';
 
 // A state on its way from one record to another. `move.ts` has the order of the steps.
 
-const MAX_UNRELATED = 20;
+const MAX_KEYS = 20;
 
 export type Departure = Omit<NonNullable<WorkspaceRecord['moved']>, 'isComplete'>;
 
@@ -22,12 +22,12 @@ export const consentToMove = (to: string | undefined): Transition =>
 
 export const markUnrelated = (...others: string[]): Transition =>
   transition((record) => {
-    record.unrelated = [...new Set([...(record.unrelated ?? []), ...others])].slice(-MAX_UNRELATED);
+    record.unrelated = withKeys(record.unrelated, others);
   });
 
-export const assumeExternalName = (name: string): Transition =>
+export const noteFormerSuccessor = (other: string): Transition =>
   transition((record) => {
-    record.assumedExternalName = name;
+    record.formerSuccessors = withKeys(record.formerSuccessors, [other]);
   });
 
 export const markMoved = (departure: Departure): Transition =>
@@ -51,6 +51,7 @@ export const receiveMove = (source: WorkspaceRecord, states: StateVersion[]): Tr
       { usedTokens, lastTokens, refusals, run: run && { ...run, reserve: undefined } },
       { uid: source.uid ?? from, observer: undefined, refused: undefined, pristine: false },
     );
+    if (record.binding) record.binding.tofuWorkspace = source.moved?.externalName;
     record.states = [...states, ...record.states.filter(({ kind }) => kind === 'side' || kind === 'abandoned')];
     record.unrecorded = [...record.unrecorded, ...unrecorded];
     record.movedFrom = { workspace: from, uid: source.moved?.uid, isPending: true };
@@ -79,6 +80,10 @@ export const reuseName = transition((record) => {
   const { moved, workspace, states } = record;
   if (moved?.isComplete) replace(record, { ...emptyRecord(workspace), states });
 });
+
+function withKeys(known: string[] = [], added: string[]): string[] {
+  return [...new Set([...known, ...added])].slice(-MAX_KEYS);
+}
 
 function replace(record: Draft, replacement: Draft): void {
   Object.assign(record, Object.fromEntries(Object.keys(record).map((field) => [field, undefined])), replacement);

@@ -95,11 +95,11 @@ export const forgetDestroyed = ({ tofuWorkspace, hasBackend }: Omit<FoundState, 
   });
 
 /** The object is going. What stays is any state that is kept or has yet to move, and the IDs of unrecorded resources. */
-export const releaseObject = (orphanedSpec: string | undefined): Transition =>
+export const releaseObject = (orphanedSpec: string | undefined, hasSuccessor: boolean): Transition =>
   transition((record) => {
     Object.assign(record, { inputs: undefined, sensitiveOutputs: undefined, exactOutputs: undefined });
     record.orphanedSpec = orphanedSpec ?? record.orphanedSpec;
-    if (isAwaitingMove(record) || !record.states.every(isHistory)) return;
+    if (hasSuccessor || isAwaitingMove(record) || !record.states.every(isHistory)) return;
     Object.assign(record, { states: [], binding: undefined });
     if (!knowsOfStrays(record)) Object.assign(record, { run: undefined, pristine: true });
   });

@@ -29,10 +29,16 @@ export const useToken = (token: Token): Transition =>
     record.lastTokens = { ...record.lastTokens, [token.annotation]: digest };
   });
 
-export const refuseRequest = (token: Token, message: string, generation: number | undefined): Transition =>
+/** The plugin of release 1.0 finds the problem by these words. */
+export function refusalMessage({ annotation }: Token, problem: string): string {
+  return `${annotation} was ignored: ${problem}. Ask again with a new token`;
+}
+
+export const refuseRequest = (token: Token, problem: string, generation: number | undefined): Transition =>
   transition((record) => {
     useToken(token)(record);
-    record.refusals = { ...record.refusals, [token.annotation]: { token: digestOf(token), message, generation } };
+    const refusal = { token: digestOf(token), message: refusalMessage(token, problem), problem, generation };
+    record.refusals = { ...record.refusals, [token.annotation]: refusal };
   });
 
 export const spendApproval = (planId: string | undefined): Transition =>

@@ -6,9 +6,8 @@ import { type Transition, transition } from './transition.ts';
 
 // A run from its claim until someone has looked at what it left.
 
-/** Until it succeeds, nobody knows which inputs the resources match. */
 export const beginRun = transition((record) => {
-  Object.assign(record, { pristine: false, failure: failureOf(record), applied: undefined });
+  record.pristine = false;
 });
 
 /** Takes or renews the claim, with the journal so far. */

@@ -5,7 +5,7 @@ import { explain, findCause, messageOf } from '../../errors.ts';
 import { Interruption } from '../../interruption.ts';
 import { kubeTime } from '../../objects.ts';
 import type { Claim } from '../../state/claim.ts';
-import { beginWriting, noteApplied } from '../../state/transitions/applied.ts';
+import { beginApply, noteApplied } from '../../state/transitions/applied.ts';
 import { spendApproval, useToken } from '../../state/transitions/requests.ts';
 import { noteFailure } from '../../state/transitions/runs.ts';
 import { listSome } from '../../text.ts';
@@ -67,7 +67,7 @@ export function apply(pass: Pass, site: Site, job: Job): Promise<State | 'again'
       verb,
       state,
       await keepsakesOf(pass, site).catch(unlessDestroying(pass)),
-      beginWriting(site.written),
+      beginApply(site.written),
       replacing && useToken(replacing),
       isApproved(clearance) && spendApproval(clearance.planId),
     );

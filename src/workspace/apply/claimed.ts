@@ -14,7 +14,7 @@ import { every } from '../../timers.ts';
 import { saysThat, TofuError } from '../../tofu/diagnostics.ts';
 import type { RunControl } from '../../tofu/runner.ts';
 import type { State } from '../../tofu/state.ts';
-import { found } from '../guard/binding.ts';
+import { asFound } from '../guard/binding.ts';
 import type { Pass, Site } from '../pass.ts';
 import { isStateCurrent, rescueState, watchedState } from '../site/custody.ts';
 import { intentOf } from '../standing.ts';
@@ -143,7 +143,7 @@ export async function runClaimed(
   }
   const hasFailed = errors.length > 0;
   const results = [
-    !isSetAside && bindAfterRun(found(pass, after)),
+    !isSetAside && bindAfterRun(asFound(pass, after)),
     ...(hasFailed ? [onFailure?.(errors[0])] : onSuccess),
   ];
   const ended = hasFailed ? (isInterrupted ? 'interrupted' : 'failed') : undefined;

@@ -11,22 +11,23 @@ export function ownership({ record, workspace }: Pick<Pass, 'record' | 'workspac
   return ownershipOf(record.value, workspace);
 }
 
-export function found({ workdir: { initialized } }: Pass, state: State): FoundState {
+/** The state with the place where this pass has found it. */
+export function asFound({ workdir: { initialized } }: Pass, state: State): FoundState {
   return { state, tofuWorkspace: initialized?.tofuWorkspace ?? '', hasBackend: Boolean(initialized?.backend) };
 }
 
-/** What goes with every sight of the state by an object that has the record, or is about to get it. */
-export function meeting(pass: Pass, state: State): Transitions {
+/** Notes whether anything exists, and spends the requests of an object that the record has not met before. */
+export function notingState(pass: Pass, state: State): Transitions {
   const requests = ownership(pass).record === 'own' ? [] : spendingCarriedRequests(pass, state);
   return [noteExistence(state, !hasOurFinalizer(pass.workspace)), ...requests];
 }
 
 /** Makes the record this object's. */
 export function takingOver(pass: Pass, state: State): Transitions {
-  return [...meeting(pass, state), takeOver(pass.workspace.metadata.uid)];
+  return [...notingState(pass, state), takeOver(pass.workspace.metadata.uid)];
 }
 
 /** Makes the record this object's, and the state the record's. */
 export function adopting(pass: Pass, state: State): Transitions {
-  return [...takingOver(pass, state), bind(found(pass, state))];
+  return [...takingOver(pass, state), bind(asFound(pass, state))];
 }

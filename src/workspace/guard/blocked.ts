@@ -22,12 +22,12 @@ export function tokenFor({ workspace, record }: Pass, ...situation: unknown[]): 
   return `ack-${fingerprint(workspace.metadata.uid, record.value.acknowledgements, situation).slice(0, 8)}`;
 }
 
-/** The plugin of the first release finds the token by these words. */
+/** The plugin of release 1.0 finds the token by these words. */
 export function askFor(token: string): string {
   return `annotate the Workspace with ${ACKNOWLEDGE}=${token}`;
 }
 
-/** If the Workspace carries the token, uses it up in the same write as `effects`. */
+/** If the Workspace carries the token, uses it up in the same write as `effects`, unless another pod has just done so. */
 export async function redeem(pass: Pass, token: string, ...effects: Transitions): Promise<boolean> {
   if (annotation(pass.workspace, ACKNOWLEDGE)?.trim() !== token) return false;
   const { acknowledgements } = pass.record.value;

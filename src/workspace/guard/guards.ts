@@ -1,3 +1,4 @@
+import { LAST_STATE } from '../../api/annotations.ts';
 import type { Binding } from '../../state/record.ts';
 import { beginObserving, giveUpState, refuse } from '../../state/transitions/ownership.ts';
 import { listSome } from '../../text.ts';
@@ -7,7 +8,7 @@ import { requireNoPredecessor } from '../moves/predecessors.ts';
 import { requireNotMoved } from '../moves/successors.ts';
 import type { Pass } from '../pass.ts';
 import { refusalsOf } from '../steer/requests.ts';
-import { adopting, found, meeting, ownership, takingOver } from './binding.ts';
+import { adopting, asFound, notingState, ownership, takingOver } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
 import { laterStateThan } from './last-state.ts';
 import { requireSoleOwner } from './rivals.ts';
@@ -41,7 +42,7 @@ async function admitObserver(pass: Pass, state: State): Promise<void> {
   const { role, record } = ownership(pass);
   if (role !== 'New' && record !== 'own') return;
   const observing = role === 'New' && beginObserving(pass.workspace.metadata.uid);
-  await pass.record.updateIf(({ moved }) => !moved, ...meeting(pass, state), observing);
+  await pass.record.updateIf(({ moved }) => !moved, ...notingState(pass, state), observing);
 }
 
 /** Holds a Workspace whose applied state is gone or has been swapped, where a plan would make everything again. */
@@ -49,7 +50,10 @@ export async function requireKnownState(pass: Pass, state: State, hasWork: boole
   const expected = expectedState(pass, state, hasWork);
   if (!expected) return;
   const token = tokenFor(pass, 'StateMissing', pass.record.value.binding?.lineage, exists(state) && state.lineage);
-  if (await redeem(pass, token, giveUpState(found(pass, state)), ...takingOver(pass, state))) return;
+  if (await redeem(pass, token, giveUpState(asFound(pass, state)), ...takingOver(pass, state))) {
+    // The object must give it up too, or a later guard of this pass could keep it asking.
+    return pass.editor.editMetadata(() => ({ annotations: { [LAST_STATE]: null } }));
+  }
   const other =
     expected.lineage === state.lineage
       ? `an older version of it (serial ${state.serial})`
@@ -62,11 +66,17 @@ export async function requireKnownState(pass: Pass, state: State, hasWork: boole
 /** What we know of the state that should be there, if `state` is not it. */
 function expectedState(pass: Pass, state: State, hasWork: boolean): { past: string; lineage?: string } | undefined {
   const { binding } = pass.record.value;
-  if (binding?.applied && (binding.lineage !== state.lineage || hasGoneBack(binding, state)))
-    return { past: `was applied to the state of lineage ${binding.lineage}`, lineage: binding.lineage };
+  if (binding?.applied && (binding.lineage !== state.lineage || hasGoneBack(binding, state))) {
+    const { lineage, tofuWorkspace } = binding;
+    const name =
+      tofuWorkspace && tofuWorkspace !== asFound(pass, state).tofuWorkspace
+        ? ` under the external name ${tofuWorkspace}`
+        : '';
+    return { past: `was applied to the state of lineage ${lineage}${name}`, lineage };
+  }
   if (!binding?.applied && hasWork && !exists(state) && ownership(pass).expectsState)
     return { past: 'has been applied before' };
-  const later = laterStateThan(state, pass.record.value, pass.workspace);
+  const later = laterStateThan(state, pass.record.value, pass.editor.latest);
   return (
     later && {
       past: `was applied up to serial ${later.serial} of the state of lineage ${later.lineage}`,

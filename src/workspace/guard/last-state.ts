@@ -2,6 +2,7 @@ import { LAST_STATE } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
 import { annotation, CREATE_SUCCEEDED } from '../../crossplane/annotations.ts';
 import type { WorkspaceRecord } from '../../state/record.ts';
+import { boundVersion } from '../../state/versions.ts';
 import { exists, type State } from '../../tofu/state.ts';
 
 // A record that comes back from a backup agrees with itself. Only the object can know that there was a later state.
@@ -33,7 +34,7 @@ export function laterStateThan(state: State, record: WorkspaceRecord, workspace:
   return annotation(workspace, CREATE_SUCCEEDED) && !workspace.metadata.deletionTimestamp ? known : undefined;
 }
 
-function timeOf({ binding, states }: WorkspaceRecord): string {
-  const kept = states.find(({ kind, lineage }) => kind === 'current' && lineage === binding?.lineage);
-  return [binding?.since ?? '', kept?.savedAt ?? ''].sort()[1] ?? '';
+function timeOf(record: WorkspaceRecord): string {
+  const [boundAt, savedAt] = [record.binding?.since ?? '', boundVersion(record)?.savedAt ?? ''];
+  return savedAt.localeCompare(boundAt) > 0 ? savedAt : boundAt;
 }

@@ -7,7 +7,7 @@ import type { WorkspaceRecord } from '../../state/record.ts';
 import { bindContested, confirmCopy, refuse, setContested } from '../../state/transitions/ownership.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
-import { found, ownership } from './binding.ts';
+import { asFound, ownership } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
 
 // Two Workspaces that reach one state in a backend.
@@ -37,7 +37,7 @@ async function findRival(pass: Pass, state: State, hasWork: boolean): Promise<Ob
   const { record, services } = pass;
   const known = record.value.binding;
   const isNew = known?.lineage !== state.lineage || !known.reachable;
-  if (!state.lineage || !found(pass, state).hasBackend) return undefined;
+  if (!state.lineage || !asFound(pass, state).hasBackend) return undefined;
   if (!isNew && (known.isCopy || !(known.contested || hasWork))) return undefined;
   const { expectsState, record: whose } = ownership(pass);
   // Written before looking, so that of two that come at once, at least one sees the other.

@@ -65,18 +65,21 @@ export function requireValidMoves(workspace: Workspace): void {
 
 /**
  * Whether `newer`, which has no state, is likely `older` under another name. Two Workspaces may well share a module
- * or an external name, so neither is enough alone. `isKept` says that we keep the older one's state: one that is in a
- * backend is found by the newer itself, and is then a conflict.
+ * or an external name, so neither is enough alone. `isKept` says that we keep the older one's state. One in a backend
+ * is found by a Workspace with the same external name, which the guard against shared states then stops.
  */
 export function isLikelyRename(older: Identity, newer: Identity, isKept: boolean): boolean {
   const same = (field: 'module' | 'config' | 'spec' | 'secret' | 'externalName' | 'name'): boolean =>
     older[field] !== undefined && older[field] === newer[field];
-  if (older.namespace !== newer.namespace)
-    return older.namespace === undefined && same('name') && isKept && (older.isLeaving || same('module'));
-  if (same('name')) return false;
-  if (same('externalName') && older.externalName === older.name) return isKept || older.isLeaving;
-  if (older.isLeaving) return same('spec') || (same('externalName') && same('config') && !isKept);
-  return (
-    same('spec') && (same('secret') || (same('externalName') && isKept && older.externalName !== DEFAULT_WORKSPACE))
-  );
+  const { isLeaving, externalName: name } = older;
+  const changesScope = older.namespace === undefined && same('name') && isKept && (isLeaving || same('module'));
+  if (older.namespace !== newer.namespace) return changesScope;
+
+  const namesOldState = same('externalName') && name === older.name && (isKept || isLeaving);
+  const revertsRename = same('externalName') && name === newer.name && isLeaving;
+  const replacesTwin = same('spec') && isLeaving;
+  const inheritsBackend = same('externalName') && same('config') && same('module') && !isKept && isLeaving;
+  const sharesMoreThanSpec =
+    same('spec') && (same('secret') || (same('externalName') && isKept && name !== DEFAULT_WORKSPACE));
+  return !same('name') && (namesOldState || revertsRename || replacesTwin || inheritsBackend || sharesMoreThanSpec);
 }

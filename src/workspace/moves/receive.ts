@@ -1,11 +1,11 @@
 import { formatWorkspaceReference, MOVED_FROM, MOVED_TO } from '../../api/annotations.ts';
 import { familyOf } from '../../api/kinds.ts';
-import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
+import { annotation, EXTERNAL_NAME, externalName, MANAGED_FINALIZER } from '../../crossplane/annotations.ts';
 import { explain } from '../../errors.ts';
-import { keyOf, nameOf } from '../../objects.ts';
+import { keyOf, managersOf, nameOf } from '../../objects.ts';
 import { beginMove, copyState, finishMove } from '../../state/move.ts';
 import { hasState } from '../../state/record.ts';
-import { assumeExternalName, markUnrelated, settleMove } from '../../state/transitions/moves.ts';
+import { noteFormerSuccessor, settleMove } from '../../state/transitions/moves.ts';
 import { Workdir } from '../../workdir/workdir.ts';
 import { ownership } from '../guard/binding.ts';
 import { Blocked } from '../guard/blocked.ts';
@@ -14,7 +14,15 @@ import { bringToRest } from '../site/custody.ts';
 import { waiting } from '../steer/ordering.ts';
 import { identityOf } from './identity.ts';
 import { howToMove, waitUnlessUnrelated } from './predecessors.ts';
-import { externalNameOf, loadSource, loadSources, type Source, type Verdict, verdictOn } from './source.ts';
+import {
+  areUnrelated,
+  externalNameOf,
+  loadSource,
+  loadSources,
+  type Source,
+  type Verdict,
+  verdictOn,
+} from './source.ts';
 
 // The new Workspace's side of a move. Its passes do all the steps, since the old object may be gone.
 
@@ -22,11 +30,9 @@ import { externalNameOf, loadSource, loadSources, type Source, type Verdict, ver
 export async function receiveState(pass: Pass): Promise<Outcome | undefined> {
   const { workspace, record, permissions } = pass;
   await endPendingMove(pass);
-  const { movedFrom } = identityOf(workspace);
-  if (hasState(record.value)) return movedFrom ? noteLateRequest(pass, movedFrom) : undefined;
-  if (permissions.observeOnly) return undefined;
+  if (hasState(record.value) || permissions.observeOnly) return undefined;
 
-  const sources = await candidateSources(pass, movedFrom);
+  const sources = await candidateSources(pass, identityOf(workspace).movedFrom);
   // A move that has begun must end before any other is thought of.
   const movable = sources.filter((source) => verdictOn(pass, source) === 'move');
   const chosen = movable.find((source) => source.record.value.moved) ?? movable[0];
@@ -56,6 +62,7 @@ function problemWith(pass: Pass, { key, record, object }: Source, verdict: Verdi
   const self = formatWorkspaceReference(pass.workspace.metadata, nameOf(key).namespace);
   const problems: Partial<Record<Verdict, string>> = {
     'lacks-state': `${MOVED_FROM} names Workspace ${key}, of which no state is known yet. If it is paused or failing, let it finish a plan first`,
+    'maybe-namesake': `Workspace ${key} was first applied after this one was created, so it may not be the one that ${MOVED_FROM} means. If it is, give it the annotation ${MOVED_TO}: ${self}`,
     'moved-elsewhere': `${MOVED_FROM} names Workspace ${key}, whose state has moved to ${record.value.moved?.to}`,
     'lacks-moved-to': `Workspace ${key} is in another namespace or scope, and has not agreed to the move with ${MOVED_TO}: ${self}. ${howToMove(pass, key, object !== undefined)}`,
     'lacks-moved-from': `Workspace ${key} offers its state with ${MOVED_TO}. ${howToMove(pass, key, true)}`,
@@ -89,6 +96,8 @@ async function move(pass: Pass, source: Source): Promise<Outcome> {
   if (await explain(`cannot take over the state of Workspace ${key}`, () => copyState(source.record, record))) {
     findings.events.push({ type: 'Normal', reason: 'StateMoved', message: `Took over the state of Workspace ${key}` });
     await endPendingMove(pass);
+    // If the object is deleted before its first plan, we must get to say that it leaves a state behind.
+    await pass.editor.addFinalizer(MANAGED_FINALIZER);
   }
   return { next: 'again' };
 }
@@ -97,6 +106,7 @@ async function move(pass: Pass, source: Source): Promise<Outcome> {
 async function isAtRest({ services }: Pass, { record }: Source): Promise<boolean> {
   const { run, uid, moved } = record.value;
   if (moved || !uid) return true;
+  await finishMove(services.store, record);
   const workdir = new Workdir(services.layout, uid);
   return !(run || (await workdir.hasUnsavedState())) || bringToRest(services, { record, workdir });
 }
@@ -111,7 +121,7 @@ export async function endPendingMove({ services, record, findings, wake }: Pass)
   else await source.remove();
 }
 
-/** Orphaning leaves no record of a state that is in a backend. It is then under the old name, unless the user says otherwise. */
+/** Orphaning seldom leaves a record of a state that is in a backend. It is then under the old name, unless the user says otherwise. */
 async function lookUnderOldName(pass: Pass, { key }: Source): Promise<Outcome | undefined> {
   const { name } = nameOf(key);
   if (name === externalName(pass.workspace) || !hasDefaultExternalName(pass) || ownership(pass).expectsState)
@@ -120,39 +130,52 @@ async function lookUnderOldName(pass: Pass, { key }: Source): Promise<Outcome | 
   return { next: 'again' };
 }
 
-/** The Workspace has a state, so the annotation has nothing more to do. */
-async function noteLateRequest(pass: Pass, from: string): Promise<undefined> {
+/** Call once the Workspace is admitted. If moved-from has taken nothing, says why, or that the backend had the state. */
+export async function accountForMove(pass: Pass): Promise<void> {
   const { record, findings, workspace } = pass;
-  if (record.value.movedFrom?.workspace === from || record.value.unrelated?.includes(from)) return;
+  const { movedFrom: from } = identityOf(workspace);
+  if (!from || record.value.movedFrom?.workspace === from) return;
   const [source] = await loadSources(pass, [from]);
-  if (source && (source.object || hasState(source.record.value))) {
-    if (!source.record.value.unrelated?.includes(keyOf(workspace.metadata)))
-      findings.notices.push(`${MOVED_FROM} is ignored, because this Workspace has a state of its own`);
-  } else if (source) {
+  if (!source || areUnrelated(record.value, source.record.value)) return;
+  const verdict = verdictOn(pass, source);
+  if (verdict === 'namesake') {
+    findings.notices.push(`${MOVED_FROM} is ignored, because Workspace ${from} is not the one that it was written for`);
+  } else if (hasState(record.value) && verdict === 'absent') {
     await record.update(settleMove(from));
     findings.atProvider.movedFrom = from;
+  } else if (hasState(record.value)) {
+    findings.notices.push(`${MOVED_FROM} is ignored, because this Workspace has a state of its own`);
   }
 }
 
 /**
- * Call before the record goes, which is all that says that moved-from has had its effect. If the manifest is applied
- * again, it must still take nothing from a later Workspace of the old name.
+ * Call before the Workspace's record is removed. That record is what keeps its moved-from from working twice, so a
+ * later Workspace of the old name is told, in case the same manifest is applied again.
  */
 export async function protectNamesake({ workspace, record, services }: Pass): Promise<void> {
   const from = record.value.movedFrom?.workspace;
   if (!from || nameOf(from).namespace !== workspace.metadata.namespace) return;
   const namesake = services.store.recordOf(nameOf(from));
-  await namesake.updateIf((value) => value.uid !== undefined, markUnrelated(keyOf(workspace.metadata)));
+  await namesake.updateIf((value) => value.uid !== undefined, noteFormerSuccessor(keyOf(workspace.metadata)));
 }
 
-function hasDefaultExternalName({ workspace, record }: Pass): boolean {
-  return [workspace.metadata.name, record.value.assumedExternalName].includes(externalName(workspace));
+/** Gives the object the external name that it must have if its manifest sets none. False if that is not its own name. */
+export async function defaultExternalName(pass: Pass): Promise<boolean> {
+  const { workspace, record, editor } = pass;
+  if (annotation(workspace, EXTERNAL_NAME)) return true;
+  const { movedFrom, binding } = record.value;
+  const name = (movedFrom && binding?.tofuWorkspace) || workspace.metadata.name;
+  await editor.editMetadata((latest) =>
+    annotation(latest, EXTERNAL_NAME) ? undefined : { annotations: { [EXTERNAL_NAME]: name } },
+  );
+  return name === workspace.metadata.name;
 }
 
-async function setExternalName({ workspace, record, editor }: Pass, name: string): Promise<void> {
-  if (name === externalName(workspace)) return;
-  // So that we may still correct it, and in this order, so that we never take our own choice for the user's.
-  await editor.editMetadata(() => ({ annotations: { [EXTERNAL_NAME]: null } }));
-  await record.update(assumeExternalName(name));
-  await editor.editMetadata(() => ({ annotations: { [EXTERNAL_NAME]: name } }));
+/** One that a manifest sets is not ours to change: GitOps would put it back. */
+function hasDefaultExternalName({ editor, services }: Pass): boolean {
+  return managersOf(editor.latest, EXTERNAL_NAME).every((manager) => manager === services.client.fieldManager);
+}
+
+async function setExternalName({ workspace, editor }: Pass, name: string): Promise<void> {
+  if (name !== externalName(workspace)) await editor.editMetadata(() => ({ annotations: { [EXTERNAL_NAME]: name } }));
 }

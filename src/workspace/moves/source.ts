@@ -1,11 +1,13 @@
 import { familyOf } from '../../api/kinds.ts';
 import type { Workspace } from '../../api/model.ts';
-import { externalName } from '../../crossplane/annotations.ts';
+import { annotation, CREATE_SUCCEEDED, externalName } from '../../crossplane/annotations.ts';
 import { unlessOutage } from '../../kube/client.ts';
 import { keyOf, nameOf } from '../../objects.ts';
 import { hasState, type WorkspaceRecord } from '../../state/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
+import { boundVersion } from '../../state/versions.ts';
 import { lastStateOf } from '../guard/last-state.ts';
+import { ownershipOf } from '../guard/ownership.ts';
 import type { Pass } from '../pass.ts';
 import { type Identity, identityOf } from './identity.ts';
 
@@ -27,16 +29,22 @@ export async function loadSource({ services: { store, client } }: Pass, key: str
 export async function loadSources(pass: Pass, keys: string[]): Promise<Source[]> {
   const others = [...new Set(keys)].filter((key) => key !== keyOf(pass.workspace.metadata)).sort();
   const sources: Source[] = [];
-  for (const key of others)
-    sources.push(...[await loadSource(pass, key).catch(unlessOutage)].filter((each) => each !== undefined));
+  for (const key of others) {
+    const source = await loadSource(pass, key).catch(unlessOutage);
+    if (source) sources.push(source);
+  }
   return sources;
 }
 
 /** The external name under which its state was last found, if that is known. */
 export function externalNameOf({ record: { value }, object }: Source): string | undefined {
-  const { moved, binding, states } = value;
-  const kept = states.find(({ kind, lineage }) => kind === 'current' && lineage === (binding?.lineage ?? lineage));
-  return moved?.externalName ?? kept?.tofuWorkspace ?? binding?.tofuWorkspace ?? (object && externalName(object));
+  const { moved, binding } = value;
+  return (
+    moved?.externalName ??
+    boundVersion(value)?.tofuWorkspace ??
+    binding?.tofuWorkspace ??
+    (object && externalName(object))
+  );
 }
 
 export function identityOfSource(source: Source): Identity {
@@ -45,45 +53,60 @@ export function identityOfSource(source: Source): Identity {
   return { ...name, externalName: externalNameOf(source) ?? name.name, isLeaving: true, spec, movedTo };
 }
 
+/** Whether a person has said, on either side, that the two are not one Workspace under two names. */
+export function areUnrelated(one: WorkspaceRecord, other: WorkspaceRecord): boolean {
+  return Boolean(one.unrelated?.includes(keyOf(other.workspace)) || other.unrelated?.includes(keyOf(one.workspace)));
+}
+
 export type Verdict =
   /** The state passes over, or is on its way already. */
   | 'move'
   | 'ignore'
   /** Nothing is known of it. Its state may still be in a backend. */
   | 'absent'
+  /** It has only the name of the Workspace that moved-from was written for. */
+  | 'namesake'
+  /** It may be such a namesake, since its state is younger than the target. */
+  | 'maybe-namesake'
   | 'lacks-state'
   | 'moved-elsewhere'
   | 'lacks-moved-to'
   | 'lacks-moved-from';
 
 /** What a Workspace without a state is to do about one source. */
-export function judgeSource(
-  target: { record: WorkspaceRecord; workspace: Workspace },
-  source: { record: WorkspaceRecord; identity: Identity; exists: boolean },
+export function verdictOn(
+  { record: { value: own }, workspace }: Pick<Pass, 'record' | 'workspace'>,
+  source: Source,
 ): Verdict {
-  const [to, from] = [keyOf(target.workspace.metadata), keyOf(source.identity)];
-  const { moved, binding, unrelated } = source.record;
-  if (moved?.to === to) return moved.isComplete ? 'ignore' : 'move';
-  const asks = identityOf(target.workspace).movedFrom === from;
-  const consents = source.identity.movedTo === to;
-  if (asks && consents && !moved && hasState(source.record)) return 'move';
-
-  // An annotation that has stayed in Git takes nothing from a later Workspace of the old name.
-  const known = lastStateOf(target.workspace)?.lineage;
-  const isSpent = target.record.movedFrom?.workspace === from || (binding && known && known !== binding.lineage);
-  if (isSpent || target.record.unrelated?.includes(from) || (unrelated?.includes(to) && !consents)) return 'ignore';
-  if (moved) return asks ? 'moved-elsewhere' : 'ignore';
-  if (!hasState(source.record)) return asks ? (source.exists ? 'lacks-state' : 'absent') : 'ignore';
-  if (!asks && !consents) return 'ignore';
-  if (source.identity.namespace === target.workspace.metadata.namespace) return 'move';
-  return asks ? 'lacks-moved-to' : 'lacks-moved-from';
+  const [self, other] = [identityOf(workspace), identityOfSource(source)];
+  const { value } = source.record;
+  if (value.moved?.to === keyOf(self)) return value.moved.isComplete ? 'ignore' : 'move';
+  const asks = self.movedFrom === source.key;
+  const offers = other.movedTo === keyOf(self) && hasState(value) && !value.moved;
+  if (asks && offers) return 'move';
+  if (own.movedFrom?.workspace === source.key || areUnrelated(own, value)) return 'ignore';
+  const isNear = other.namespace === self.namespace;
+  // An offer from another namespace must not let that team stall whatever has the name.
+  if (offers)
+    return isNear
+      ? 'move'
+      : other.namespace === undefined || other.module === self.module
+        ? 'lacks-moved-from'
+        : 'ignore';
+  if (!asks) return 'ignore';
+  if (value.moved) return 'moved-elsewhere';
+  if (!source.object && !hasState(value)) return 'absent';
+  return isNear ? verdictWithoutConsent(workspace, source) : 'lacks-moved-to';
 }
 
-export function verdictOn({ record, workspace }: Pass, source: Source): Verdict {
-  const facts = {
-    record: source.record.value,
-    identity: identityOfSource(source),
-    exists: source.object !== undefined,
-  };
-  return judgeSource({ record: record.value, workspace }, facts);
+/** A moved-from that has stayed in Git takes nothing from a later Workspace of the old name. */
+function verdictWithoutConsent(workspace: Workspace, { record: { value }, object }: Source): Verdict {
+  const lineage = lastStateOf(workspace)?.lineage;
+  const knowsAnotherState = lineage !== undefined && value.binding !== undefined && lineage !== value.binding.lineage;
+  if (knowsAnotherState || value.formerSuccessors?.includes(keyOf(workspace.metadata))) return 'namesake';
+  if (!object) return 'move';
+  if (!hasState(value)) return ownershipOf(value, object).role === 'Migrated' ? 'lacks-state' : 'namesake';
+  const isOlder =
+    Date.parse(annotation(object, CREATE_SUCCEEDED) ?? '') <= Date.parse(workspace.metadata.creationTimestamp);
+  return isOlder ? 'move' : 'maybe-namesake';
 }

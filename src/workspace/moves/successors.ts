@@ -8,7 +8,7 @@ import { askFor, Blocked, redeem, tokenFor } from '../guard/blocked.ts';
 import type { Outcome, Pass } from '../pass.ts';
 import { waiting } from '../steer/ordering.ts';
 import { identityOf, isLikelyRename } from './identity.ts';
-import { loadSources } from './source.ts';
+import { areUnrelated, loadSources } from './source.ts';
 
 // The old Workspace's side of a move.
 
@@ -53,16 +53,16 @@ export async function waitForSuccessors(pass: Pass): Promise<Outcome | undefined
   throw new Blocked('StateConflict', sentences.join('. '), { token, workspaces });
 }
 
-/** Only those of the same namespace, so that no other team can hold a destroy. */
-async function waitingSuccessors(pass: Pass): Promise<string[]> {
+/** The Workspaces that seem to wait for this one's state. Only those of its namespace, so that no other team can hold a destroy. */
+export async function waitingSuccessors(pass: Pass): Promise<string[]> {
   const { workspace, record, fleet, services } = pass;
   const self = identityOf(workspace);
-  const { binding, unrelated } = record.value;
-  const isKept = !binding?.reachable;
+  const { binding } = record.value;
   const alike = fleet.filter(
-    ({ identity: other, isFinalized }) =>
+    ({ identity: other, isFinalized, isBlocked }) =>
       other.namespace === self.namespace &&
-      (other.movedFrom === keyOf(self) || (!isFinalized && isLikelyRename(self, other, isKept))),
+      (other.movedFrom === keyOf(self) ||
+        ((!isFinalized || isBlocked) && isLikelyRename(self, other, !binding?.reachable))),
   );
   const sharing = binding?.reachable ? await services.store.withLineage(binding.lineage) : [];
   const refused = sharing.filter((other) => other.refused && other.workspace.namespace === self.namespace);
@@ -70,7 +70,7 @@ async function waitingSuccessors(pass: Pass): Promise<string[]> {
   return candidates.flatMap(({ key, object, record: { value } }) => {
     const other = object && identityOf(object);
     const isSettled =
-      hasState(value) || value.movedFrom?.workspace === keyOf(self) || value.unrelated?.includes(keyOf(self));
-    return other && !other.isLeaving && !other.observeOnly && !isSettled && !unrelated?.includes(key) ? key : [];
+      hasState(value) || value.movedFrom?.workspace === keyOf(self) || areUnrelated(record.value, value);
+    return other && !other.isLeaving && !other.observeOnly && !isSettled ? key : [];
   });
 }

@@ -18,7 +18,10 @@ export function desiredOf({ workspace, workdir }: Pass, { inputs }: Site): strin
   return sha256(canonicalJson({ spec, read: inputs.recollection, revision: workdir.tree?.revision }));
 }
 
-/** Whether the state was last written under another configuration. If that is not known, as after an upgrade, it was not. */
+/**
+ * Whether the state was last written under another configuration. A record from release 1.0 does not say, so there it
+ * goes by whether any input has changed since. A Workspace from another provider is taken to be up to date.
+ */
 export function isRewriteDue(pass: Pass, site: Site): boolean {
   const { written, applied } = pass.record.value;
   // An observer's state is someone else's to write, but nobody may be told that a new key is in use when it is not.

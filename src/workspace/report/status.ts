@@ -32,7 +32,12 @@ export function writeStatus(pass: Pass, verdict: Verdict): Promise<void> {
   const refusals = refusalsOf(pass).filter(({ isCurrent }) => isCurrent);
   // What needs a person's attention without holding the Workspace is said along with `UpToDate`.
   const notices = [...findings.notices, ...refusals.map(({ message }) => message)];
-  const updates = conditionsFor(verdict, failure).map((update) => {
+  // The record has the message masked, and cut to length.
+  const isReported =
+    verdict.synced instanceof Failure &&
+    failure &&
+    publishable(pass, verdict.synced.message).startsWith(failure.message);
+  const updates = conditionsFor(verdict, isReported ? undefined : failure).map((update) => {
     const sentences = [update.message, ...(update.type === 'UpToDate' ? notices : [])].filter(Boolean);
     const message = sentences.length > 0 ? publishable(pass, sentences.join('. ')) : undefined;
     return { ...update, message, observedGeneration: generation };
@@ -89,7 +94,7 @@ export function publishable({ redactor }: Pass, message: string): string {
 }
 
 /** `failure` is that of an earlier apply, which is not over. */
-export function conditionsFor(
+function conditionsFor(
   { synced, ready: readiness, upToDate }: Verdict,
   failure: RunFailure | undefined,
 ): ConditionUpdate[] {
@@ -114,6 +119,5 @@ function syncedCondition(synced: NonNullable<Verdict['synced']>, failure: RunFai
   const describe = ({ conditionPrefix, message }: Failure): string => conditionPrefix + message;
   const earlier = failure && describe(new Failure(failure.operation, failure.message));
   if (synced === true) return earlier ? notSynced('ReconcileError', earlier) : SYNCED;
-  const isAnother = earlier && !describe(synced).startsWith(earlier);
-  return notSynced('ReconcileError', isAnother ? `${describe(synced)}. Before that, ${earlier}` : describe(synced));
+  return notSynced('ReconcileError', earlier ? `${describe(synced)}. Before that, ${earlier}` : describe(synced));
 }

@@ -33,9 +33,11 @@ export function takeCustody(pass: Pass): Promise<Outcome | undefined> {
     explain('cannot make tofu configuration directory', work);
   return during('connect', async () => {
     // First, so that the record which we read is no older than the directory.
-    const isLocked = await inDirectory(() => workdir.lock(lockOptionsOf(services)));
+    const locking = inDirectory(() => workdir.lock(lockOptionsOf(services)));
+    // Trouble with this disk must not keep us from seeing another pod's run.
+    await locking.catch(() => {});
     const busy = await waitForRun(pass);
-    if (busy || !isLocked) return busy ?? { next: 'soon' };
+    if (busy || !(await locking)) return busy ?? { next: 'soon' };
     Object.assign(pass.findings.atProvider, { plan: undefined, progress: undefined });
     await inDirectory(() => workdir.open(pass.workspace.metadata));
     await rescueState(pass);

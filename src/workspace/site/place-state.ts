@@ -3,7 +3,7 @@ import { canonicalJson } from '../../json.ts';
 import type { LocalState } from '../../state/local-state.ts';
 import type { StateVersion } from '../../state/record.ts';
 import { relabelState } from '../../state/transitions/states.ts';
-import { versionOf } from '../../state/versions.ts';
+import { boundVersion, versionOf } from '../../state/versions.ts';
 import { saysThat } from '../../tofu/diagnostics.ts';
 import { exists, parseState } from '../../tofu/state.ts';
 import type { Tofu } from '../../tofu/tofu.ts';
@@ -40,11 +40,9 @@ export async function placeState(pass: Pass, site: Site): Promise<void> {
 
 async function moveIntoBackend(pass: Pass, tofu: Tofu, local: LocalState): Promise<void> {
   const { record, workdir, permissions, signal } = pass;
-  const { states, binding } = record.value;
   // A backend without named workspaces makes the user change the external name along with it.
   const ours =
-    versionOf(record.value, 'current', tofu.workspace) ??
-    states.find(({ kind, lineage }) => kind === 'current' && binding?.applied && lineage === binding.lineage);
+    versionOf(record.value, 'current', tofu.workspace) ?? (record.value.binding?.applied && boundVersion(record.value));
   if (!ours || permissions.observeOnly) return;
   await explain('cannot move the state into the backend', async () => {
     let theirs = await tofu.state(signal);

@@ -1,7 +1,7 @@
 import { type AddressedRequest, CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
 import { annotation } from '../../crossplane/annotations.ts';
-import { digestOf, isUsed, refuseRequest, useToken } from '../../state/transitions/requests.ts';
+import { digestOf, isUsed, refusalMessage, refuseRequest, useToken } from '../../state/transitions/requests.ts';
 import { noteCancelled } from '../../state/transitions/runs.ts';
 import type { Transitions } from '../../state/transitions/transition.ts';
 import { listSome, truncate } from '../../text.ts';
@@ -11,7 +11,7 @@ import type { Pass } from '../pass.ts';
 
 // Annotations that act once. The record remembers their tokens, since the annotations stay.
 
-const ASK_AGAIN = '. Ask again with a new token';
+const MAX_PROBLEM_LENGTH = 900;
 
 export interface Request extends AddressedRequest {
   annotation: string;
@@ -23,11 +23,6 @@ function requestOf(workspace: Workspace, name: string): Request | undefined {
   return { annotation: name, ...(name === CANCEL ? { token: value, addresses: [] } : parseAddressedRequest(value)) };
 }
 
-/** The plugin of the first release finds the problem by these words. */
-function refusalMessage({ annotation: name }: Request, problem: string): string {
-  return truncate(`${name} was ignored: ${problem}${ASK_AGAIN}`, 1000);
-}
-
 /**
  * What an object carries when we first meet it may have been acted on in another cluster. It may also be new, so it is
  * refused in plain sight wherever there is something that it could be about.
@@ -37,8 +32,8 @@ export function spendingCarriedRequests({ workspace, record }: Pass, state: Stat
     const request = requestOf(workspace, name);
     if (!request || name === CANCEL || isUsed(record.value, request) || state.resources.length === 0)
       return request && useToken(request);
-    const message = refusalMessage(request, 'it was there before the provider had taken this object on');
-    return refuseRequest(request, message, workspace.metadata.generation);
+    const problem = 'it was there before the provider had taken this object on';
+    return refuseRequest(request, problem, workspace.metadata.generation);
   });
 }
 
@@ -58,9 +53,8 @@ export async function pendingRequest(
   }
   const problem = problemWith(request, await readState());
   if (!problem) return request;
-  const message = refusalMessage(request, problem);
-  await record.update(refuseRequest(request, message, workspace.metadata.generation));
-  findings.events.push({ type: 'Warning', reason: 'RequestRefused', message });
+  await record.update(refuseRequest(request, problem, workspace.metadata.generation));
+  findings.events.push({ type: 'Warning', reason: 'RequestRefused', message: refusalMessage(request, problem) });
   return undefined;
 }
 
@@ -70,7 +64,7 @@ function problemWith({ annotation: name, token, addresses }: Request, { resource
   const isKnown = (address: string): boolean =>
     resources.some((resource) => (name === FORGET ? covers(address, resource) : address === resource));
   const unknown = addresses.filter((address) => !isKnown(address));
-  return unknown.length > 0 ? `the state has no ${listSome(unknown)}` : undefined;
+  return unknown.length > 0 ? truncate(`the state has no ${listSome(unknown)}`, MAX_PROBLEM_LENGTH) : undefined;
 }
 
 interface Refusal {
@@ -89,8 +83,7 @@ export function refusalsOf({ workspace, record }: Pass): Refusal[] {
     const [request, refusal] = [requestOf(workspace, name), record.value.refusals?.[name]];
     if (!request || refusal?.token !== digestOf(request)) return [];
     const isCurrent = refusal.generation === workspace.metadata.generation;
-    const { message } = refusal;
-    const problem = message.replace(`${name} was ignored: `, '').replace(ASK_AGAIN, '');
+    const { message, problem = message } = refusal;
     return { annotation: name, message, problem, addresses: request.addresses, isCurrent };
   });
 }

@@ -58,6 +58,7 @@ export function summarize(workspace: Workspace): Summary {
     identity: identityOf(workspace),
     waitsFor: hold?.workspaces,
     movedFrom,
+    isBlocked: upToDate?.reason === 'StateConflict' || upToDate?.reason === 'StateMissing',
     isFinalized: hasOurFinalizer(workspace),
     cancel: annotation(workspace, CANCEL)?.trim(),
     ready: ready?.status === 'True',
