@@ -23,7 +23,7 @@ export interface Advice {
 export interface Subject {
   workspace: Workspace;
   command(verb: string, ...args: string[]): string;
-  commandOn(other: ObjectName, verb: string): string;
+  commandOn(other: ObjectName, verb: string, ...args: string[]): string;
 }
 
 const HEADLINES: Record<string, string> = {
@@ -66,11 +66,14 @@ export function advise(subject: Subject): Advice {
   const isError = hasFailed(workspace) && !BLOCKS.includes(reason);
   const error = isError ? (conditionOf(workspace, 'Synced')?.message ?? '') : undefined;
   const message = upToDateMessage(workspace).replace(/^the Synced condition has the error(\. )?/, '');
-  const isHeldAfterFailure = workspace.status?.atProvider?.failedAttempts && !SAY_FAILURE.includes(reason);
+  const { failedAttempts = 0 } = workspace.status?.atProvider ?? {};
+  const isLastAttempt =
+    reason === 'ApplyFailed' && failedAttempts >= (workspace.spec.forProvider.maxApplyAttempts ?? Infinity);
+  const isHeldAfterFailure = failedAttempts > 0 && !SAY_FAILURE.includes(reason);
   const failure = isHeldAfterFailure ? ' The last apply failed, and may have left its work half done.' : '';
   const caveat = isBehind(workspace) ? ' The spec has changed since, and the provider has yet to report on that.' : '';
   return {
-    headline: (HEADLINES[reason] ?? `UpToDate is ${reason}.`) + failure + caveat,
+    headline: (HEADLINES[isLastAttempt ? 'RetriesExhausted' : reason] ?? `UpToDate is ${reason}.`) + failure + caveat,
     detail: [error, message].filter(Boolean).join('\n'),
     steps: nextSteps(subject, reason, error),
   };
@@ -91,6 +94,7 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
     planId && step(approval, 'approve'),
     reason === 'StateMissing' && step('See which states are kept', 'state history'),
     lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),
+    token && other && reason === 'StateConflict' && moveStep(subject, nameOf(other)),
     token && step('Once you have dealt with that', 'acknowledge', token),
     other &&
       reason === 'WaitingForDependency' && {
@@ -99,6 +103,15 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
       },
     error && step('Correct what the error names, then try at once', 'reconcile', '--wait'),
   ].filter((each) => typeof each === 'object');
+}
+
+function moveStep(subject: Subject, other: ObjectName): Step {
+  const { metadata: self } = subject.workspace;
+  const [from, { namespace = '', name }] = self.deletionTimestamp ? [self, other] : [other, self];
+  return {
+    purpose: 'If this is a rename, move the state',
+    command: subject.commandOn(from, 'move', `${namespace}/${name}`),
+  };
 }
 
 function stepsFor(subject: Subject): (purpose: string, verb: string, ...args: string[]) => Step {

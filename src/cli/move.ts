@@ -1,4 +1,5 @@
-import { formatWorkspaceReference, MOVED_FROM, MOVED_TO } from '../api/annotations.ts';
+import { formatWorkspaceReference, LAST_STATE, MOVED_FROM, MOVED_TO } from '../api/annotations.ts';
+import { annotation } from '../crossplane/annotations.ts';
 import { explain } from '../errors.ts';
 import { keyOf, type ObjectName } from '../objects.ts';
 import { consentToMove } from '../state/transitions/moves.ts';
@@ -52,6 +53,10 @@ async function findSource(cluster: Cluster, argument: string, to: ObjectName): P
   try {
     const old = new Target(cluster, await cluster.find(argument));
     const { metadata: name } = old.workspace;
+    if (!annotation(old.workspace, LAST_STATE))
+      cluster.terminal.note(
+        `No state is noted on ${old.key}. If the provider is of release 1.0, it cannot move one: do not resume the new Workspace.`,
+      );
     return { name, consent: () => old.annotate({ [MOVED_TO]: formatWorkspaceReference(to, name.namespace) }) };
   } catch (error) {
     if (!(error instanceof NotFound)) throw error;

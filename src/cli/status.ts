@@ -4,6 +4,7 @@ import { listSome } from '../text.ts';
 import { adviceLines, advise } from './advice.ts';
 import { age, counts, progressBar, signal, table } from './layout.ts';
 import type { Format } from './list.ts';
+import { failedCheckLines } from './plan.ts';
 import { isPaused } from './standing.ts';
 import type { Target } from './target.ts';
 import type { Span } from './terminal.ts';
@@ -13,12 +14,12 @@ export function status(target: Target, { output }: Format): void {
   const { name, namespace } = workspace.metadata;
   const advice = advise(target);
   if (output) terminal.printJson({ name, namespace, paused: isPaused(workspace), ...advice, status: workspace.status });
-  else terminal.print([...table(factsOf(workspace)), '', ...adviceLines(advice)]);
+  else terminal.print([...table(factsOf(workspace)), ...failedCheckLines(workspace), '', ...adviceLines(advice)]);
 }
 
 function factsOf(workspace: Workspace): Span[][] {
   const { name, namespace, deletionTimestamp } = workspace.metadata;
-  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded, failedChecks, movedFrom } =
+  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded, movedFrom } =
     workspace.status?.atProvider ?? {};
   const condition = (type: string): Span => {
     const found = conditionOf(workspace, type);
@@ -40,7 +41,6 @@ function factsOf(workspace: Workspace): Span[][] {
     'Last apply':
       lastApply && `${lastApply.result}, ${counts(lastApply)}, ${age(lastApply.finishedAt ?? lastApply.startedAt)} ago`,
     'Moved from': movedFrom,
-    'Failed checks': failedChecks && listSome(failedChecks.map(({ address }) => address)),
     Unrecorded: unrecorded && listSome(unrecorded.map(({ address }) => address)),
   };
   return Object.entries(facts).flatMap(([label, value]) => (value ? [[`${label}:`, value]] : []));

@@ -52,7 +52,9 @@ export class Claim {
     this.#claimedIn = options.record.value;
   }
 
-  /** Fires when tofu is to stop and save: on `stop`, when the claim is about to expire, or when another has taken over. */
+  /**
+   * Fires when tofu is to stop and save: on `stop`, when the claim is about to expire, or when another has taken over.
+   */
   get interrupted(): AbortSignal {
     return this.#interrupt.signal;
   }
@@ -67,7 +69,9 @@ export class Claim {
     return this.#firstEventAt !== undefined;
   }
 
-  /** False if another run has it, or `isCurrent` denies that the plan still holds. `spending` goes into the same write. */
+  /**
+   * False if another run has it, or `isCurrent` denies that the plan still holds. `spending` goes into the same write.
+   */
   async acquire(isCurrent: (record: WorkspaceRecord) => boolean, ...spending: Transitions): Promise<boolean> {
     const isFree = (record: WorkspaceRecord): boolean => {
       if (record.run || record.moved || !isCurrent(record)) return false;

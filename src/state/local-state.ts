@@ -97,7 +97,9 @@ export class LocalState {
     });
   }
 
-  /** Stores the file again if the Secrets of the current version are lost or damaged, and says so. Call after `restore`. */
+  /**
+   * Stores the file again if the Secrets of the current version are lost or damaged, and says so. Call after `restore`.
+   */
   async repair(): Promise<boolean> {
     const { blobs } = this.#record;
     const lost = this.#current?.blob;

@@ -6,7 +6,8 @@ import { completeMove, type Departure, markMoved, receiveMove, settleMove } from
 import { expectState } from './transitions/states.ts';
 
 // A move is four writes: the source is marked, the target receives, the source is emptied, the target notes that.
-// From the first on, only the target's Workspace can use the state, and each of its passes resumes where the last stopped.
+// From the first on, only the target's Workspace can use the state, and each of its passes resumes where the last
+// stopped.
 
 /** False if a run has begun meanwhile, or the state has gone elsewhere. */
 export function beginMove(source: StoredRecord, departure: Departure): Promise<boolean> {

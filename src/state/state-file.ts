@@ -10,7 +10,10 @@ export interface StateFile extends Snapshot {
   content: Buffer;
 }
 
-/** Undefined unless it is a whole state, plain or encrypted. tofu rewrites the file in place, so it can be caught halfway. */
+/**
+ * Undefined unless it is a whole state, plain or encrypted. tofu rewrites the file in place, so it can be caught
+ * halfway.
+ */
 export function asStateFile(content: Buffer): StateFile | undefined {
   try {
     const { lineage, serial } = JSON.parse(content.toString()) as Partial<Snapshot>;

@@ -56,7 +56,10 @@ export class Store {
     return (await this.#client.list<Secret>(SECRETS, { namespace: this.#namespace, labelSelector })).map(recordIn);
   }
 
-  /** The Workspaces whose state is meant for this one, came from this name, or was orphaned in its namespace under the same spec. */
+  /**
+   * The Workspaces whose state is meant for this one, came from this name, or was orphaned in its namespace under the
+   * same spec.
+   */
   async predecessorsOf(workspace: ObjectName, spec: string): Promise<ObjectName[]> {
     const labelSelector = `${SUCCESSOR_LABEL} in (${recordId(workspace)},${fingerprint(workspace.namespace, spec)})`;
     const secrets = await this.#client.list<KubeObject>(SECRETS, {

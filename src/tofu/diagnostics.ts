@@ -55,7 +55,9 @@ export function diagnosticsOfText(text: string): Diagnostic[] {
     });
 }
 
-/** The error of a deletion has no address, since the resource may be in no file. Only the stream says which ones failed. */
+/**
+ * The error of a deletion has no address, since the resource may be in no file. Only the stream says which ones failed.
+ */
 export function withAddresses(diagnostics: Diagnostic[], failed: string[]): Diagnostic[] {
   const named = new Set(diagnostics.map(({ address }) => address));
   const unnamed = failed.filter((address) => !named.has(address)).sort();

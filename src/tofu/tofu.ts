@@ -109,7 +109,10 @@ export class Tofu {
     return readBackend(this.dataDirectory);
   }
 
-  /** Configures the backend afresh, as in a new pod. `isNew` says that the tofu workspace most likely does not exist yet. */
+  /**
+   * Configures the backend afresh, as in a new pod. `isNew` says that the tofu workspace most likely does not exist
+   * yet.
+   */
   async init(env: Record<string, string | undefined>, signal: AbortSignal, isNew = false): Promise<void> {
     await removeAll(join(this.dataDirectory, BACKEND_NOTE));
     await removeAll(join(this.dataDirectory, 'environment'));

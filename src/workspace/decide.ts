@@ -42,7 +42,10 @@ export interface Situation extends Clearance {
   reverted: string[];
   /** Why a Workspace that this one depends on is not ready to be built on. */
   waitingFor: Wait | undefined;
-  /** Whether even a clean plan is to be applied, because that rewrites encryption, providers and dependencies in the state. */
+  /**
+   * Whether even a clean plan is to be applied, because that rewrites encryption, providers and dependencies in the
+   * state.
+   */
   isRewriteDue: boolean;
 }
 

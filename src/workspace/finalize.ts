@@ -168,7 +168,8 @@ async function release(pass: Pass): Promise<Outcome> {
 async function releaseRecord(pass: Pass): Promise<void> {
   const { record, workspace, permissions } = pass;
   const { role, record: whose } = ownership(pass);
-  // An object that never took the record over leaves it as it found it, so that the next of its name meets the same guards.
+  // An object that never took the record over leaves it as it found it, so that the next of its name meets the same
+  // guards.
   if (whose === 'inherited' && role !== 'Moved') return;
   await protectNamesake(pass).catch(unlessOutage);
   const isOrphaned = !permissions.destroy && whose === 'own' && hasState(record.value);

@@ -53,7 +53,10 @@ export function triggerOf(workspace: Workspace): string {
   return fingerprint(uid, generation, labels, theirs, externalName(workspace), deletionTimestamp && finalizers);
 }
 
-/** Changes when a plan made before must not be applied. Tools that keep stamping objects must not be able to prevent every apply. */
+/**
+ * Changes when a plan made before must not be applied. Tools that keep stamping objects must not be able to prevent
+ * every apply.
+ */
 export function intentOf(workspace: Workspace): string {
   const { uid, generation, deletionTimestamp, finalizers } = workspace.metadata;
   return fingerprint(

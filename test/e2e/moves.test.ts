@@ -298,3 +298,17 @@ test.concurrent('the external name that a move gave comes back if it is removed,
   }
   expect(ledger.entries).toEqual(['+a']);
 });
+
+test.concurrent('an observer with moved-from holds the destroy, and the plugin offers the move', async () => {
+  const { ledger, old, outputs, tenant, module } = await applied(namespacedScope, 'Secrets');
+  const options = { annotations: { [FROM]: old.name }, spec: { managementPolicies: ['Observe'] } };
+  const observer = await tenant.workspace({ module }, options);
+  expect(await blocked(observer, 'ReconcileError')).toContain(`${FROM} waits`);
+  await old.delete();
+  await blocked(old, 'StateConflict');
+  const { stdout } = await plugin('status', old.name, '-n', old.namespace);
+  expect(stdout).toContain(`kubectl tofu move ${old.name} ${observer.namespace}/${observer.name} -n ${old.namespace}`);
+  await observer.patch({ spec: { managementPolicies: ['*'] } });
+  await old.gone();
+  expect([(await settled(observer)).outputs, ledger.entries]).toEqual([outputs, ['+a']]);
+});

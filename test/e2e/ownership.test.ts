@@ -28,7 +28,10 @@ import {
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
 const CREATED = { 'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z' };
 
-/** Orphans a Workspace that has `a` and `b`, and brings it back as from a backup: paused, with a new UID and the finalizer. */
+/**
+ * Orphans a Workspace that has `a` and `b`, and brings it back as from a backup: paused, with a new UID and the
+ * finalizer.
+ */
 async function restored(scope, moduleOf, { backend = false, annotations = {} } = {}) {
   const { tenant, ledger } = await setUp(cluster, scope);
   const config = await tenant.config(backend ? { configuration: tenant.kubernetesBackend() } : {});

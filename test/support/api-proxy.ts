@@ -4,7 +4,10 @@ import { request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import type { ControlPlane } from '../cluster/control-plane.ts';
 
-/** `refuse` answers 503 without asking the API server. A function runs once that has answered, in place of passing the answer on. */
+/**
+ * `refuse` answers 503 without asking the API server. A function runs once that has answered, in place of passing the
+ * answer on.
+ */
 export type Interference = 'refuse' | (() => unknown) | undefined;
 
 /** A kubeconfig for a provider whose single requests to the real API server a test can interfere with. */

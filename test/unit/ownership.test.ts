@@ -32,7 +32,17 @@ describe('what an object may do with the state that it finds', () => {
     ['this object, after another observed', { uid: 'me', observer: 'other' }, ['Owner', 'Owner', 'Owner']],
     ['nobody, and has refused this object', { refused: 'me' }, ['Refused', 'Refused', 'Refused']],
     ['another, and has refused this object', { uid: 'other', refused: 'me' }, ['Refused', 'Refused', 'Refused']],
-    ['this object, and has refused it since', { uid: 'me', refused: 'me' }, ['Refused', 'Refused', 'Refused']],
+    [
+      'this object, and has refused it since',
+      { uid: 'me', refused: 'me', binding: { contested: true } },
+      ['Refused', 'Refused', 'Refused'],
+    ],
+    [
+      'this observer, and has refused it more',
+      { uid: 'me', refused: 'me', observer: 'me' },
+      ['Refused', 'Refused', 'Refused'],
+    ],
+    ['this object, which release 1.0 has let through', { uid: 'me', refused: 'me' }, ['Owner', 'Owner', 'Owner']],
     ['another, and has refused a third', { uid: 'other', refused: 'third' }, ['New', 'New', 'Restored']],
     ['this object, and has moved', { moved: { ...moved, uid: 'me' } }, ['Moved', 'Moved', 'Moved']],
     ['another, and is moving', { uid: 'other', moved: { ...moved, isComplete: false } }, ['Moved', 'Moved', 'Moved']],

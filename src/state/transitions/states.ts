@@ -10,7 +10,10 @@ const MAX_EARLIER_BYTES = 32 * 1024 * 1024;
 type Kind = StateVersion['kind'];
 export type NewVersion = Omit<StateVersion, 'kind'>;
 
-/** Makes sure that the record exists, so that the collector can tell a stray part from one whose record is being restored. */
+/**
+ * Makes sure that the record exists, so that the collector can tell a stray part from one whose record is being
+ * restored.
+ */
 export const expectState = transition((record) => {
   record.pristine = false;
 });

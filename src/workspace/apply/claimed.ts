@@ -27,7 +27,9 @@ const SAVE_INTERVAL_MS = 500;
 
 /** Kubernetes is about to kill a pod that is shutting down. */
 const SHUTDOWN_SAVE_MS = 3000;
-/** For reading the state after a success, which must not count as interrupted because the pass's time ran out just then. */
+/**
+ * For reading the state after a success, which must not count as interrupted because the pass's time ran out just then.
+ */
 const READ_STATE_MS = 60_000;
 
 /** Someone may have paused, deleted or corrected the Workspace while it was being planned. */
@@ -152,7 +154,9 @@ export async function runClaimed(
   return after;
 }
 
-/** Runs the command while its state is saved and the disk is watched. `hasGaps` says that its stream cannot be trusted. */
+/**
+ * Runs the command while its state is saved and the disk is watched. `hasGaps` says that its stream cannot be trusted.
+ */
 async function supervise(
   pass: Pass,
   claim: Claim,

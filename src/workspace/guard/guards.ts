@@ -23,7 +23,10 @@ export interface Candidacy {
   plan: Plan | undefined;
 }
 
-/** Makes sure that the state is this Workspace's to act on, and notes that in the record. Applies and destroys both pass here. */
+/**
+ * Makes sure that the state is this Workspace's to act on, and notes that in the record. Applies and destroys both pass
+ * here.
+ */
 export async function admit(pass: Pass, { state, hasWork, plan }: Candidacy): Promise<void> {
   if (pass.permissions.observeOnly) return admitObserver(pass, state);
   const refusals = refusalsOf(pass).map(({ message }) => message);
@@ -75,7 +78,7 @@ function expectedState(pass: Pass, state: State, hasWork: boolean): { past: stri
     return { past: `was applied to the state of lineage ${lineage}${name}`, lineage };
   }
   if (!binding?.applied && hasWork && !exists(state) && ownership(pass).expectsState)
-    return { past: 'has been applied before' };
+    return { past: 'has been applied before, or is a copy of one that was' };
   const later = laterStateThan(state, pass.record.value, pass.editor.latest);
   return (
     later && {
@@ -91,7 +94,10 @@ function hasGoneBack({ reachable, last }: Binding, { serial, resources }: State)
   return serial < last.serial || (serial === last.serial && resources.length < last.resources);
 }
 
-/** An object that did not make the state may have come upon it by an accident of naming, so it may not begin by deleting. */
+/**
+ * An object that did not make the state may have come upon it by an accident of naming, so it may not begin by
+ * deleting.
+ */
 async function requireHarmlessStart(pass: Pass, state: State, plan: Plan | undefined): Promise<void> {
   const { metadata, spec } = pass.workspace;
   const doomed = plan ? deletedBy(plan) : state.resources;

@@ -58,10 +58,12 @@ export function ownershipOf(record: WorkspaceRecord, workspace: Workspace): Owne
 }
 
 /** Status can be lost or overwritten, so it has no say in this. */
-function roleOf({ uid: owner, observer, refused, moved }: WorkspaceRecord, workspace: Workspace): Role {
+function roleOf({ uid: owner, observer, refused, moved, binding }: WorkspaceRecord, workspace: Workspace): Role {
   const { uid } = workspace.metadata;
   if (moved && (moved.uid === uid || !moved.isComplete || wasCreated(workspace))) return 'Moved';
-  if (refused === uid) return 'Refused';
+  // Release 1.0 leaves the refusal in the record when it lets the object through.
+  const isLetThrough = owner === uid && observer !== uid && !binding?.contested;
+  if (refused === uid && !isLetThrough) return 'Refused';
   if (owner === uid) return observer === uid ? 'Observer' : 'Owner';
   if (owner !== undefined) return wasCreated(workspace) ? 'Restored' : 'New';
   return !moved && (wasCreated(workspace) || hasOurFinalizer(workspace)) ? 'Migrated' : 'New';

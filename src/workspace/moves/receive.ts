@@ -30,9 +30,14 @@ import {
 export async function receiveState(pass: Pass): Promise<Outcome | undefined> {
   const { workspace, record, permissions } = pass;
   await endPendingMove(pass);
-  if (hasState(record.value) || permissions.observeOnly) return undefined;
+  if (hasState(record.value)) return undefined;
+  const { movedFrom } = identityOf(workspace);
+  if (permissions.observeOnly) {
+    if (movedFrom) pass.findings.notices.push(`${MOVED_FROM} waits, since managementPolicies allow only Observe`);
+    return undefined;
+  }
 
-  const sources = await candidateSources(pass, identityOf(workspace).movedFrom);
+  const sources = await candidateSources(pass, movedFrom);
   // A move that has begun must end before any other is thought of.
   const movable = sources.filter((source) => verdictOn(pass, source) === 'move');
   const chosen = movable.find((source) => source.record.value.moved) ?? movable[0];
@@ -64,7 +69,7 @@ function problemWith(pass: Pass, { key, record, object }: Source, verdict: Verdi
     'lacks-state': `${MOVED_FROM} names Workspace ${key}, of which no state is known yet. If it is paused or failing, let it finish a plan first`,
     'maybe-namesake': `Workspace ${key} was first applied after this one was created, so it may not be the one that ${MOVED_FROM} means. If it is, give it the annotation ${MOVED_TO}: ${self}`,
     'moved-elsewhere': `${MOVED_FROM} names Workspace ${key}, whose state has moved to ${record.value.moved?.to}`,
-    'lacks-moved-to': `Workspace ${key} is in another namespace or scope, and has not agreed to the move with ${MOVED_TO}: ${self}. ${howToMove(pass, key, object !== undefined)}`,
+    'lacks-moved-to': `Workspace ${key} is in another namespace or scope, and has not agreed to the move with ${MOVED_TO}: ${self}. ${object ? 'Give it that annotation first: until then, deleting it destroys its resources' : howToMove(pass, key, false)}`,
     'lacks-moved-from': `Workspace ${key} offers its state with ${MOVED_TO}. ${howToMove(pass, key, true)}`,
   };
   return problems[verdict];
@@ -121,7 +126,10 @@ export async function endPendingMove({ services, record, findings, wake }: Pass)
   else await source.remove();
 }
 
-/** Orphaning seldom leaves a record of a state that is in a backend. It is then under the old name, unless the user says otherwise. */
+/**
+ * Orphaning seldom leaves a record of a state that is in a backend. It is then under the old name, unless the user says
+ * otherwise.
+ */
 async function lookUnderOldName(pass: Pass, { key }: Source): Promise<Outcome | undefined> {
   const { name } = nameOf(key);
   if (name === externalName(pass.workspace) || !hasDefaultExternalName(pass) || ownership(pass).expectsState)

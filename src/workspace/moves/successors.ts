@@ -53,7 +53,10 @@ export async function waitForSuccessors(pass: Pass): Promise<Outcome | undefined
   throw new Blocked('StateConflict', sentences.join('. '), { token, workspaces });
 }
 
-/** The Workspaces that seem to wait for this one's state. Only those of its namespace, so that no other team can hold a destroy. */
+/**
+ * The Workspaces that seem to wait for this one's state. Only those of its namespace, so that no other team can hold a
+ * destroy.
+ */
 export async function waitingSuccessors(pass: Pass): Promise<string[]> {
   const { workspace, record, fleet, services } = pass;
   const self = identityOf(workspace);
@@ -71,6 +74,7 @@ export async function waitingSuccessors(pass: Pass): Promise<string[]> {
     const other = object && identityOf(object);
     const isSettled =
       hasState(value) || value.movedFrom?.workspace === keyOf(self) || areUnrelated(record.value, value);
-    return other && !other.isLeaving && !other.observeOnly && !isSettled ? key : [];
+    const isWaiting = other && !other.isLeaving && (!other.observeOnly || other.movedFrom === keyOf(self));
+    return isWaiting && !isSettled ? key : [];
   });
 }

@@ -21,7 +21,10 @@ export function publishOutputs(pass: Pass, { outputs }: State): Promise<void> {
   });
 }
 
-/** Without `details`, it only makes sure that the Secret exists and is ours. After a move it changes hands along with the state. */
+/**
+ * Without `details`, it only makes sure that the Secret exists and is ours. After a move it changes hands along with
+ * the state.
+ */
 export function publishSecret({ services, workspace, record }: Pass, details?: ConnectionDetails): Promise<void> {
   return publishConnectionSecret(services.client, workspace, { details, formerOwner: record.value.movedFrom?.uid });
 }

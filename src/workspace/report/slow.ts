@@ -7,7 +7,10 @@ import { writeStatus } from './status.ts';
 
 const SLOW_MS = 10_000;
 
-/** Says what a pass is doing once it has taken long. Only for a spec that has no verdict yet, so that a drift check writes nothing. */
+/**
+ * Says what a pass is doing once it has taken long. Only for a spec that has no verdict yet, so that a drift check
+ * writes nothing.
+ */
 export async function announceIfSlow<T>(pass: Pass, activity: string, work: () => Promise<T>): Promise<T> {
   const { workspace, startedAt, timeoutMs } = pass;
   const { observedGeneration, reason } = conditionOf(workspace, 'UpToDate') ?? {};

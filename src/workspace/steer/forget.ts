@@ -12,7 +12,9 @@ import type { Outcome, Pass, Site } from '../pass.ts';
 import { readState } from '../site/site.ts';
 import { pendingRequest } from './requests.ts';
 
-/** Drops resources from the state if the annotation asks for it. It needs no plan, since it is often the way to get one. */
+/**
+ * Drops resources from the state if the annotation asks for it. It needs no plan, since it is often the way to get one.
+ */
 export async function forgetIfAsked(pass: Pass, site: Site): Promise<Outcome | undefined> {
   const { permissions, services, workspace } = pass;
   const request = await during('observe', () => pendingRequest(pass, FORGET, () => readState(pass, site, pass.signal)));
