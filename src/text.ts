@@ -11,6 +11,10 @@ export function truncate(text: string, maxLength: number): string {
   return `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, '')}…`;
 }
 
+export function joinSentences(...sentences: string[]): string {
+  return sentences.reduce((text, next) => `${text.replace(/\.$/, '')}. ${next}`);
+}
+
 /** Such as "a, b, c and 4 more". */
 export function listSome(items: readonly string[], most = 5): string {
   const shown = items.slice(0, most).join(', ');

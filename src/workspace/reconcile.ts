@@ -94,7 +94,10 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
     check,
     unsettled: memory.unsettled,
     waitingFor,
-    isRewriteDue: isWorthWriting(site, state) && check.file !== undefined && isRewriteDue(pass, site),
+    isRewriteDue:
+      isWorthWriting(site, state) &&
+      check.file !== undefined &&
+      (isRewriteDue(pass, site) || isNeverWritten(pass, state)),
   };
   const action = decide(situation);
 
@@ -125,6 +128,11 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
 /** Even an empty state cannot be opened without its key. */
 function isWorthWriting({ isEncrypted }: Site, state: State): boolean {
   return exists(state) || (isEncrypted && state.lineage !== '');
+}
+
+/** A backend's `init` stores an empty state under the encryption of that day, and no apply has followed it. */
+function isNeverWritten({ record, permissions }: Pass, state: State): boolean {
+  return !exists(state) && record.value.written === undefined && permissions.update;
 }
 
 /** Inputs that change nothing, such as rotated credentials, are as good as applied. */

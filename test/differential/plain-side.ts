@@ -91,8 +91,7 @@ export class PlainSide {
       }
     }
     const apply = await this.#tofu(inputs, 'apply', '-auto-approve');
-    // One apply is enough for terraform_data. If the provider made a second, that would show as a difference.
-    if (apply.errors.length > 0 || !apply.hasChanges || providers.length === 0) return apply;
+    if (apply.errors.length > 0 || !apply.hasChanges) return apply;
 
     // The provider plans again after an apply, and applies once more if that finds changes.
     const plan = await this.#tofu(inputs, 'plan', '-lock=false');

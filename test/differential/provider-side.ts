@@ -129,6 +129,9 @@ export class ProviderSide {
     return this.#afterPass('to handle the request', (object, isIdle) => {
       if (object.status?.lastHandledReconcileAt !== token) return false;
       if (conditionOf(object, 'Synced')?.reason !== 'ReconcileError') return isIdle;
+      // A destroy whose plan fails is no attempt, so it never comes to RetriesExhausted.
+      if (/cannot destroy/.test(conditionOf(object, 'Synced').message))
+        if (object.status.atProvider?.lastApply?.operation !== 'destroy') return true;
       return !['Applying', 'ApplyFailed'].includes(conditionOf(object, 'UpToDate')?.reason);
     });
   }

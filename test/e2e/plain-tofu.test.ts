@@ -106,9 +106,22 @@ describe('a clean plan', () => {
     expect(ledger.entries).toEqual(['+a']);
   });
 
+  const empty = (...keys: string[]) => ({ module: `terraform {\n encryption {\n${encryption(...keys)}}\n}` });
+
+  test.concurrent('is applied when encryption is turned on for the empty state that a backend starts with', async () => {
+    const { tenant } = await start();
+    const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
+    const workspace = await tenant.workspace({ module: 'locals {}' }, { config });
+    await settled(workspace);
+    const migrating = empty(OLD, NEW).module.replace('method.aes_gcm.m1', 'method.unencrypted.u');
+    await workspace.update({ module: migrating.replace('encryption {', 'encryption {\nmethod "unencrypted" "u" {}') });
+    await settled(workspace);
+    await workspace.update(empty(OLD));
+    await settled(workspace);
+  });
+
   test.concurrent('is applied to an encrypted state that has become empty', async () => {
     const { tenant, ledger } = await start();
-    const empty = (...keys: string[]) => ({ module: `terraform {\n encryption {\n${encryption(...keys)}}\n}` });
     const workspace = await tenant.workspace(inModule(ledger, encryption(OLD)));
     await workspace.ready();
     for (const keys of [[OLD], [NEW, OLD], [NEW]]) {

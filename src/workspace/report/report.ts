@@ -7,6 +7,7 @@ import { ObjectGone } from '../../kube/editor.ts';
 import { kubeTime } from '../../objects.ts';
 import type { Rerun } from '../../scheduler/queue.ts';
 import { backoffMs, pollDelayMs } from '../../scheduler/timing.ts';
+import { joinSentences } from '../../text.ts';
 import { Blocked } from '../guard/blocked.ts';
 import type { Outcome, Pass } from '../pass.ts';
 import { recordEvent } from './events.ts';
@@ -24,7 +25,7 @@ export function outcomeOf(pass: Pass, error: unknown): Outcome {
   const ready = failure.stage === 'delete' ? 'Deleting' : undefined;
   const blocked = findCause(error, Blocked);
   const synced = pass.workspace.metadata.deletionTimestamp
-    ? new Failure(failure.stage, `${failure.message}. ${howToOrphan(pass)}`)
+    ? new Failure(failure.stage, joinSentences(failure.message, howToOrphan(pass)))
     : failure;
   return {
     next: 'retry',

@@ -12,7 +12,7 @@ import {
 import { Failure } from '../../crossplane/failure.ts';
 import { permissionsOf } from '../../crossplane/policies.ts';
 import { failureOf, type RunFailure } from '../../state/record.ts';
-import { truncate } from '../../text.ts';
+import { joinSentences, truncate } from '../../text.ts';
 import type { HoldDetails, Outcome, Pass } from '../pass.ts';
 import { refusalsOf } from '../steer/requests.ts';
 
@@ -119,5 +119,8 @@ function syncedCondition(synced: NonNullable<Verdict['synced']>, failure: RunFai
   const describe = ({ conditionPrefix, message }: Failure): string => conditionPrefix + message;
   const earlier = failure && describe(new Failure(failure.operation, failure.message));
   if (synced === true) return earlier ? notSynced('ReconcileError', earlier) : SYNCED;
-  return notSynced('ReconcileError', earlier ? `${describe(synced)}. Before that, ${earlier}` : describe(synced));
+  return notSynced(
+    'ReconcileError',
+    earlier ? joinSentences(describe(synced), `Before that, ${earlier}`) : describe(synced),
+  );
 }
