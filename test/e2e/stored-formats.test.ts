@@ -8,10 +8,11 @@ import { Store } from '../../src/state/store.ts';
 import { isUsed } from '../../src/state/transitions/requests.ts';
 import { Layout } from '../../src/workdir/layout.ts';
 import { Workdir } from '../../src/workdir/workdir.ts';
+import { ownershipOf } from '../../src/workspace/guard/ownership.ts';
 import { recallInputs } from '../../src/workspace/site/keepsakes.ts';
 import { providerNamespace, useCluster } from '../support/index.ts';
 
-// The fixtures are what a real provider stored for one Workspace. They never change: a new version gets new ones.
+// The fixtures are what a real provider stored. They never change: a new version gets new ones.
 
 const cluster = useCluster({ provider: false });
 const NAME = { namespace: 'default', name: 'fixture' };
@@ -47,6 +48,21 @@ test('a record of version 1 opens whole, and a later one is refused', async () =
 
   await record.update((later) => Object.assign(later, { version: 2 }));
   await expect(record.reload()).rejects.toThrow('it has format version 2, and this release reads 1');
+});
+
+test('a record of version 2 still says where its state went, and the state opens there', async () => {
+  const store = await storeWith('record-v2.json');
+  const [old, renamed] = ['old', 'new'].map((name) => store.recordOf({ namespace: 't9f0878ac', name }));
+  await Promise.all([old.reload(), renamed.reload()]);
+  const { uid } = renamed.value.movedFrom;
+  expect(old.value).toMatchObject({ version: 2, moved: { to: 't9f0878ac/new', uid, isComplete: true }, states: [] });
+  expect(ownershipOf(old.value, { metadata: { uid } })).toMatchObject({ role: 'Moved', onDeletion: 'leave' });
+  const file = join(cluster.tempDirectory(), 'terraform.tfstate');
+  await new LocalState(renamed, { file, tofuWorkspace: 'old' }, async () => {}).restore();
+  expect(JSON.parse(readFileSync(file, 'utf8')).resources).toMatchObject([{ type: 'terraform_data', name: 'a' }]);
+
+  await old.update((later) => Object.assign(later, { version: 3 }));
+  await expect(old.reload()).rejects.toThrow('it has format version 3, and this release reads 2');
 });
 
 test('a history of version 1 opens whole, and a later one is refused', async () => {
