@@ -172,5 +172,5 @@ export class ProviderSide {
 
 function outcomeOf(synced, upToDate): string {
   if (synced.status === 'True') return upToDate.reason === 'NoChanges' ? 'succeeded' : upToDate.reason;
-  return ['RetriesExhausted', 'ReconcileError'].includes(upToDate.reason) ? 'failed' : upToDate.reason;
+  return ['RetriesExhausted', 'ApplyFailed', 'ReconcileError'].includes(upToDate.reason) ? 'failed' : upToDate.reason;
 }
