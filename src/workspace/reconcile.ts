@@ -77,6 +77,8 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
   const { workspace, permissions, editor, memory } = pass;
   const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
   const { check, plan, state, replacing } = observation;
+  // Another pod has applied while this one planned, and the state that was read before that would look like a lost one.
+  if (annotation(editor.latest, LAST_STATE) !== annotation(workspace, LAST_STATE)) return { next: 'again' };
   await during('observe', () => admit(pass, { state, hasWork: check.hasChanges, plan }));
   await during('observe', () => accountForMove(pass));
   // Not before now, so that a Workspace that never got this far can be deleted freely.

@@ -1,3 +1,5 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tarGz } from '../servers/archives.ts';
 import { file, WebServer } from '../servers/web.ts';
@@ -90,4 +92,23 @@ test('a cancel reaches the apply of a pod that is shutting down', async () => {
     ['+quick'],
     expect.stringContaining('"quick"'),
   ]);
+});
+
+test("a slow plan does not take the state that it read for a lost one after another pod's apply", async () => {
+  const slow = await cluster.startProvider({ args: ['--debug'] });
+  const [tenant, directory] = [await cluster.tenant(namespacedScope), cluster.tempDirectory()];
+  const script = `cd ${directory}; if mkdir first; then until [ -e go ]; do sleep 0.1; done; fi 2>/dev/null; echo {}`;
+  const workspace = await tenant.workspace(
+    {
+      module: `resource "terraform_data" "a" {}\ndata "external" "e" { program = ${JSON.stringify(['sh', '-c', script])} }`,
+    },
+    { config: await tenant.config({ configuration: tenant.kubernetesBackend() }) },
+  );
+  await eventually(() => expect(existsSync(join(directory, 'first'))).toBe(true));
+  await cluster.startProvider();
+  await workspace.ready();
+  await workspace.untilEvent('Planning');
+  writeFileSync(join(directory, 'go'), '');
+  await eventually(() => expect(slow.lines(workspace.uid).join()).toContain('"upToDate":"NoChanges"'));
+  expect(slow.lines(workspace.uid).join()).not.toContain('StateMissing');
 });

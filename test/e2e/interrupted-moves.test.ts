@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { proxiedApiAccess } from '../support/api-proxy.ts';
 import { eventually, namespacedScope, useCluster } from '../support/index.ts';
-import { stored } from '../support/records.ts';
-import { A, deleted, settled, setUp } from '../support/steps.ts';
+import { requestIn, stored } from '../support/records.ts';
+import { A, blocked, deleted, settled, setUp } from '../support/steps.ts';
 
 const cluster = useCluster({ provider: false });
 
@@ -50,3 +50,27 @@ test.for(['Secrets', 'a backend'])(
     expect(ledger.entries).toEqual(['+a', '-a']);
   },
 );
+
+test('a rename takes what a first apply left in a backend, while the old object is held for the interruption', async () => {
+  const provider = await cluster.startProvider({ args: ['--poll=1h'] });
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const options = {
+    config: await tenant.config({ configuration: tenant.kubernetesBackend() }),
+    connectionSecret: false,
+  };
+  const spec = { module: ledger.slowResource('slow'), onInterruptedApply: 'Hold' };
+  const old = await tenant.workspace(spec, options);
+  await ledger.untilStarted('slow');
+  await provider.stop('SIGKILL');
+  ledger.release('slow');
+  await provider.start();
+  await blocked(old, 'Interrupted');
+
+  const next = await tenant.workspace(spec, { ...options, annotations: { [`${A}moved-from`]: old.name } });
+  expect(await blocked(next, 'StateConflict')).toContain(`${A}moved-to`);
+  await old.annotate({ [`${A}moved-to`]: next.name });
+  await next.annotate(requestIn(await blocked(next, 'Interrupted')));
+  await settled(next);
+  await deleted(old);
+  expect(ledger.entries).toEqual(['+slow']);
+});

@@ -76,6 +76,19 @@ test.for([
     { exists: false, marks: overlapping, faults: [fault('freeze', 10_500, 30_500)] },
     /^overlap/,
   ],
+  [
+    'an overlap after a freeze that came before the first mark',
+    {
+      exists: false,
+      marks: [
+        mark(30_000, 'making', 'second', 'pod-2'),
+        mark(31_000, 'making'),
+        mark(32_000, 'made', 'second', 'pod-2'),
+      ],
+      faults: [fault('freeze', 9500, 30_500)],
+    },
+    /^overlap/,
+  ],
 ] as const)('the audit judges %s', ([, situation, verdict]) => {
   expect(judge(situation)).toMatch(verdict);
 });

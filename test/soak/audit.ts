@@ -68,13 +68,15 @@ function checkOverlaps(
 ): void {
   for (const [n, { first, last }] of spans.entries()) {
     for (const { first: intruder } of spans.slice(n + 1).filter((later) => later.first.at < last.at)) {
-      const wasFrozen = faults.some(
-        ({ kind, pod, from, to }) =>
-          kind === 'freeze' && pod === first.pod && from < intruder.at && to > first.at && to - from > claimTtlMs,
-      );
-      const wasReported = dossierOf(first.workspace).runs.get(first.run)?.ended === 'interrupted';
-      if ((wasFrozen || !isMeasured) && wasReported)
-        verdicts.count('overlap: after a freeze past the claim, reported', first.run);
+      // A run that was frozen before its first mark makes that mark after its successor's.
+      const late = [first, intruder].find((mark) => {
+        const wasFrozen = faults.some(
+          ({ kind, pod, from, to }) =>
+            kind === 'freeze' && pod === mark.pod && from < intruder.at && to > first.at && to - from > claimTtlMs,
+        );
+        return (wasFrozen || !isMeasured) && dossierOf(mark.workspace).runs.get(mark.run)?.ended === 'interrupted';
+      });
+      if (late) verdicts.count('overlap: after a freeze past the claim, reported', late.run);
       else verdicts.fail(`applies overlap: ${describe(intruder)} began before ${describe(last)}`);
     }
   }

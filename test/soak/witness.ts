@@ -143,6 +143,9 @@ export class Witness {
     for (const { id, address } of unrecorded) {
       if (id) dossier.reported.add(id);
       else if (closed?.[1].journal[address]) dossier.reported.add(`${closed[0]} ${address}`);
+      // The list has an address without an ID once, so a pod that wakes has nothing to add to it.
+      else if (closed?.[1].ended === 'interrupted' && listedBefore.includes(address))
+        dossier.reported.add(`${closed[0]} ${address}`);
       // A pod that wakes adds what its run began after the last journal that was stored.
       else if (!listedBefore.includes(address))
         for (const [runId, { ended }] of dossier.runs) if (ended) dossier.reported.add(`${runId} ${address}`);

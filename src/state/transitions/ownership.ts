@@ -55,6 +55,13 @@ export const bindAfterRun = (found: FoundState): Transition =>
     if (!record.binding?.applied || record.binding.lineage === found.state.lineage) bind(found)(record);
   });
 
+/** What a first apply made before it was cut short is a state to move, even if the Workspace is held from now on. */
+export const bindAfterLostRun = (found: FoundState): Transition =>
+  transition((record) => {
+    const { lineage = found.state.lineage, applied } = record.binding ?? {};
+    if (!applied && lineage === found.state.lineage && exists(found.state)) bind(found)(record);
+  });
+
 /** Shows the Workspace to others that reach the same state in a backend, before it is known which of them may have it. */
 export const bindContested = (state: State, inherited: boolean): Transition =>
   transition((record) => {

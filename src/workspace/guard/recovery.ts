@@ -1,5 +1,6 @@
 import { unrecordedOf } from '../../state/journal.ts';
 import type { Run } from '../../state/record.ts';
+import { bindAfterLostRun } from '../../state/transitions/ownership.ts';
 import {
   acknowledgeLosses,
   closeRun,
@@ -11,6 +12,7 @@ import { listSome } from '../../text.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
 import { lastApplyOf } from '../report/chronicle.ts';
+import { asFound } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
 import { requireKnownState } from './guards.ts';
 
@@ -45,6 +47,7 @@ async function close(pass: Pass, run: Run, state: State): Promise<void> {
       return value.run?.id === run.id;
     },
     closeRun(state, holds ? message : undefined),
+    !pass.permissions.observeOnly && bindAfterLostRun(asFound(pass, state)),
     dropRecorded(state),
     isFailure && noteFailure({ run: run.id, operation: run.operation === 'destroy' ? 'delete' : 'update', message }),
   );
