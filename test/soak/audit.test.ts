@@ -92,3 +92,11 @@ test.for([
 ] as const)('the audit judges %s', ([, situation, verdict]) => {
   expect(judge(situation)).toMatch(verdict);
 });
+
+test('an unrecorded resource may leave the list unacknowledged only by coming into the state', () => {
+  const dossier = new Dossier();
+  dossier.review(['unrecorded a', 'unrecorded b']);
+  dossier.current.add('a');
+  dossier.review([]);
+  expect(dossier.dropped).toEqual(['unrecorded b']);
+});

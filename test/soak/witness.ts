@@ -35,7 +35,7 @@ export class Dossier {
   /** What a person has yet to look at, and so outlives the Workspace: side versions and the IDs of strays. */
   toReview: string[] = [];
   acknowledgements = 0;
-  /** What left `toReview` without an acknowledgement. */
+  /** What left `toReview` without an acknowledgement, and without having come into the state. */
   readonly dropped: string[] = [];
   /** When the record got a current state that no Workspace has taken on. */
   adriftSince: number | undefined;
@@ -45,8 +45,9 @@ export class Dossier {
   isSavedLate = false;
 
   review(items: string[], acknowledgements = this.acknowledgements): void {
+    const accountedFor = [...items, ...[...this.current].map((id) => `unrecorded ${id}`)];
     if (acknowledgements === this.acknowledgements)
-      this.dropped.push(...this.toReview.filter((item) => !items.includes(item)));
+      this.dropped.push(...this.toReview.filter((item) => !accountedFor.includes(item)));
     Object.assign(this, { toReview: items, acknowledgements });
   }
 }
