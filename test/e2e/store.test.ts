@@ -244,8 +244,9 @@ test.for([
   expect([run, approvals, pristine === false].map(Boolean)).toEqual(Array(3).fill(claim instanceof Claim));
 });
 
-test('a run that another pod has closed still reports what it made, and the lock that it held', async () => {
-  const pod = disk({ name: 'thawed' });
+/** The claim of a run with a backend, which another pod has closed since. */
+async function claimClosedBySuccessor(name: string) {
+  const pod = disk({ name });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
   const claim = new Claim({
     record,
@@ -255,12 +256,14 @@ test('a run that another pod has closed still reports what it made, and the lock
     state: NO_STATE,
     hasBackend: true,
   });
-  await claim.acquire(
-    () => true,
-    () => {},
-  );
+  await claim.acquire(() => true);
   await successor.reload();
   await successor.update((value) => Object.assign(value, { run: undefined }));
+  return { claim, successor };
+}
+
+test('a run that another pod has closed still reports what it made, and the lock that it held', async () => {
+  const { claim, successor } = await claimClosedBySuccessor('thawed');
   const at = new Date().toISOString();
   claim.note({
     type: 'apply_complete',
@@ -287,19 +290,7 @@ test('a state that was saved beside a backend, and never moved there, outlasts t
 });
 
 test("a time-out that fires after a freeze does not let tofu save over a successor's state", async () => {
-  const pod = disk({ name: 'timed-out' });
-  const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claim = new Claim({
-    record,
-    process: self,
-    ttlMs: 60_000,
-    operation: 'apply',
-    state: NO_STATE,
-    hasBackend: true,
-  });
-  await claim.acquire(() => true);
-  await successor.reload();
-  await successor.update((value) => Object.assign(value, { run: undefined }));
+  const { claim } = await claimClosedBySuccessor('timed-out');
   const signals = [];
   for (const name of ['interrupted', 'killed']) claim[name].addEventListener('abort', () => signals.push(name));
   const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000);
