@@ -40,8 +40,8 @@ export const binding = z.object({
   since: text,
   /** Whether the state is this Workspace's and has something in it, so that losing it must not go unnoticed. */
   applied: z.boolean(),
-  /** The last that we saw of it, to notice if something writes an older state over it. */
-  last: z.object({ serial: z.number(), resources: z.int() }).optional(),
+  /** The last that we saw of it, to notice if something writes over it. `ids` is a hash, where our run wrote it. */
+  last: z.object({ serial: z.number(), resources: z.int(), ids: maybeText }).optional(),
   /** The external name that led to it, which a move keeps. */
   tofuWorkspace: maybeText,
   /** Whether it is in a backend, where other Workspaces can reach it. */

@@ -78,7 +78,8 @@ export class Store {
       labelSelector: BLOB_LABEL,
       metadataOnly: true,
     });
-    const named = new Map<string | undefined, Set<string | undefined>>();
+    /** The IDs of the blobs that each record names, or undefined if it cannot be read. */
+    const named = new Map<string | undefined, Set<string | undefined> | undefined>();
     for await (const { items } of this.#client.pages<Secret>(SECRETS, {
       namespace,
       labelSelector: `${RECORD_LABEL},!${BLOB_LABEL}`,
@@ -87,18 +88,19 @@ export class Store {
         const record = await Promise.resolve(secret)
           .then(recordIn)
           .catch(() => undefined);
-        if (!record) continue;
-        named.set(recordId(record.workspace), new Set(blobsOf(record).map(({ id }) => id)));
-        if (isDisposable(record) && (await isGone(record.workspace))) {
+        named.set(secret.metadata.labels?.[RECORD_LABEL], record && new Set(blobsOf(record).map(({ id }) => id)));
+        if (record && isDisposable(record) && (await isGone(record.workspace))) {
           await this.#client.delete(SECRETS, secret.metadata);
         }
       }
     }
     for (const { metadata } of parts) {
-      // Parts without a readable record stay: a restore from backup may be under way.
-      const isStray = named.get(metadata.labels?.[RECORD_LABEL])?.has(metadata.labels?.[BLOB_LABEL]) === false;
-      if (isStray && Date.now() - Date.parse(metadata.creationTimestamp) > STRAY_PART_AGE_MS)
-        await this.#client.delete(SECRETS, metadata);
+      if (Date.now() - Date.parse(metadata.creationTimestamp) <= STRAY_PART_AGE_MS) continue;
+      const { [RECORD_LABEL]: id, [BLOB_LABEL]: blob } = metadata.labels ?? {};
+      const owner = metadata.annotations?.[WORKSPACE_ANNOTATION];
+      // Parts stay if their record is damaged, or is missing while their Workspace is not: it may yet be restored.
+      const isStray = named.has(id) ? named.get(id)?.has(blob) === false : owner && (await isGone(nameOf(owner)));
+      if (isStray) await this.#client.delete(SECRETS, metadata);
     }
     await sweepHistory(this.#client, namespace, isGone);
   }

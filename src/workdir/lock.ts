@@ -1,5 +1,5 @@
 import { lstat, lutimes, readlink, rm, symlink } from 'node:fs/promises';
-import { hasCode } from '../errors.ts';
+import { hasCode, messageOf } from '../errors.ts';
 import { ifPresent } from '../files.ts';
 import { isRunning, reach } from '../state/liveness.ts';
 import type { ProcessIdentity } from '../state/record.ts';
@@ -30,7 +30,8 @@ export class DirectoryLock {
       await symlink(holder, path);
     } catch (error) {
       if (hasCode(error, 'EEXIST')) return undefined;
-      throw error;
+      // Node's message quotes the link's target, which means nothing to a user.
+      throw new Error(messageOf(error).replace(`'${holder}' -> `, ''), { cause: error });
     }
     return new DirectoryLock(path, holder, options.staleMs);
   }

@@ -137,13 +137,15 @@ export interface Site {
   fingerprint: string;
   /** The same without the variables. */
   setup: string;
+  /** Hash of all that people have asked for. Unlike the fingerprint, it is the same in every pod. */
+  desired: string;
   /** Hash of what an apply writes into the state even if no resource changes. It is the same in every pod. */
   written: string;
   isEncrypted: boolean;
 }
 
 /** Before init, which tells what the module consists of. */
-export type BareSite = Omit<Site, 'written' | 'isEncrypted'>;
+export type BareSite = Omit<Site, 'desired' | 'written' | 'isEncrypted'>;
 
 /** These wait for a person, and count as errors. */
 export type BlockReason = 'Interrupted' | 'StateLocked' | 'StateMissing' | 'StateConflict';

@@ -22,8 +22,9 @@ import { formatLastState } from './guard/last-state.ts';
 import { requireValidMoves } from './moves/identity.ts';
 import { accountForMove, defaultExternalName, receiveState } from './moves/receive.ts';
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
-import { assessDrift, desiredOf, isRewriteDue } from './observe/drift.ts';
+import { assessDrift } from './observe/drift.ts';
 import { observe } from './observe/observe.ts';
+import { isRewriteDue, isWorthWriting } from './observe/rewrite.ts';
 import type { Outcome, Pass, Site } from './pass.ts';
 import { publishOutputs, publishSecret } from './report/outputs.ts';
 import { announceIfSlow } from './report/slow.ts';
@@ -74,7 +75,7 @@ async function followMoves(pass: Pass): Promise<Outcome | undefined> {
 }
 
 async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined): Promise<Outcome> {
-  const { workspace, permissions, editor, memory } = pass;
+  const { workspace, permissions, editor, memory, record } = pass;
   const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
   const { check, plan, state, replacing } = observation;
   // Another pod has applied while this one planned, and the state that was read before that would look like a lost one.
@@ -96,10 +97,7 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
     check,
     unsettled: memory.unsettled,
     waitingFor,
-    isRewriteDue:
-      isWorthWriting(site, state) &&
-      check.file !== undefined &&
-      (isRewriteDue(pass, site) || isNeverWritten(pass, state)),
+    isRewriteDue: check.file !== undefined && isRewriteDue(record.value, site, permissions, state),
   };
   const action = decide(situation);
 
@@ -127,20 +125,10 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
   }
 }
 
-/** Even an empty state cannot be opened without its key. */
-function isWorthWriting({ isEncrypted }: Site, state: State): boolean {
-  return exists(state) || (isEncrypted && state.lineage !== '');
-}
-
-/** A backend's `init` stores an empty state under the encryption of that day, and no apply has followed it. */
-function isNeverWritten({ record, permissions }: Pass, state: State): boolean {
-  return !exists(state) && record.value.written === undefined && permissions.update;
-}
-
 /** Inputs that change nothing, such as rotated credentials, are as good as applied. */
 async function noteSettled(pass: Pass, site: Site, state: State): Promise<void> {
   const { permissions, memory, record, workdir } = pass;
-  const applied = desiredOf(pass, site);
+  const applied = site.desired;
   if (permissions.observeOnly) memory.observed = applied;
   const isApplied = !permissions.observeOnly && isWorthWriting(site, state);
   await record.update(

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
 import { clusterScope, eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
@@ -290,6 +291,27 @@ test.concurrent('a backend whose state was set back stops the Workspace', async 
   );
   expect(await blocked(workspace, 'StateMissing')).toContain('an older version of it');
   expect(ledger.entries).toEqual(['+a', '+b']);
+});
+
+test.concurrent('a backend whose state was written over at the same serial stops the Workspace', async () => {
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
+  const workspace = await tenant.workspace({ module: ledger.resource('a') }, { config });
+  await workspace.ready();
+  const { metadata, data } = (await tenant.stateSecrets()).find((secret) =>
+    secret.metadata.name.includes(workspace.name),
+  );
+  const state = JSON.parse(gunzipSync(Buffer.from(data.tfstate, 'base64')).toString());
+  state.resources[0].instances[0].attributes.id = 'made-by-a-tofu-that-woke-late';
+  const tfstate = gzipSync(JSON.stringify(state)).toString('base64');
+  await whilePaused(workspace, () =>
+    cluster.api.patch(`/api/v1/namespaces/${tenant.namespace}/secrets/${metadata.name}`, { data: { tfstate } }),
+  );
+  const message = await blocked(workspace, 'StateMissing');
+  expect(message).toContain(`another version of it (serial ${state.serial})`);
+  await workspace.annotate(requestIn(message));
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+a']);
 });
 
 test.concurrent('a lock on a state that was never written says where to remove it', async () => {

@@ -2,7 +2,6 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import type { Workspace } from '../../src/api/model.ts';
 import { unlessAborted } from '../../src/interruption.ts';
 import type { Plan } from '../../src/tofu/plan.ts';
-import { desiredOf } from '../../src/workspace/observe/drift.ts';
 import { checkOf, isOrdinaryDue } from '../../src/workspace/observe/fast-check.ts';
 import type { Pass, Site } from '../../src/workspace/pass.ts';
 
@@ -62,8 +61,8 @@ function setUp() {
       relay: { select: async () => [{}], run: () => plan('relayed') },
     },
   } as unknown as Pass;
-  const site = { tofu: {}, inputs: {} } as Site;
-  record.applied = desiredOf(pass, site);
+  const site = { tofu: {}, inputs: {}, desired: 'inputs' } as Site;
+  record.applied = site.desired;
   /** The plans that the next check makes, and the one that it returns. */
   const check = async (replacing?: Parameters<typeof checkOf>[2]): Promise<string> => {
     made = [];

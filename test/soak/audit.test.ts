@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { audit } from './audit.ts';
+import { audit, runsThatWokeLate } from './audit.ts';
 import type { Fault } from './faults.ts';
 import { Verdicts } from './verdicts.ts';
 import { Dossier } from './witness.ts';
@@ -52,6 +52,11 @@ test.for([
     { faults: [fault('kill-pod', 11_000)], stored: ({ everCurrent }) => everCurrent.add('by-first') },
     /^FAIL saved state was lost/,
   ],
+  [
+    'a state that was written over, and reported',
+    { stored: (dossier) => Object.assign(dossier, { isOverwritten: true }).everCurrent.add('by-first') },
+    /^stray: in a state that a late tofu/,
+  ],
   ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
   [
     'a late state that its deletion ignored',
@@ -99,4 +104,17 @@ test('an unrecorded resource may leave the list unacknowledged only by coming in
   dossier.current.add('a');
   dossier.review([]);
   expect(dossier.dropped).toEqual(['unrecorded b']);
+});
+
+test.for([
+  ['a long freeze during the run', fault('freeze', 10_000, 30_000), 1],
+  ['a short freeze', fault('freeze', 10_000, 15_000), 0],
+  ['a freeze of another pod', fault('freeze', 10_000, 30_000, 'pod-2'), 0],
+  ['a freeze after the claim had run out', fault('freeze', 20_000, 40_000), 0],
+  ['a kill', fault('kill-pod', 10_000, 30_000), 0],
+] as const)('whether a run woke late after %s', ([, struck, count]) => {
+  const dossier = new Dossier();
+  const [startedAt, expiresAt] = [9000, 18_000].map((time) => new Date(time).toISOString());
+  dossier.runs.set('first', { startedAt, expiresAt, ended: 'interrupted', process: { host: 'pod-1' }, journal: {} });
+  expect(runsThatWokeLate('w', { faults: [struck], dossierOf: () => dossier, claimTtlMs: 9000 })).toHaveLength(count);
 });

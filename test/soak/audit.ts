@@ -1,7 +1,7 @@
 import type { Fault } from './faults.ts';
 import type { Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
-import type { Dossier } from './witness.ts';
+import type { Dossier, SeenRun } from './witness.ts';
 import { type Mark, RESOURCES } from './world.ts';
 
 // Holds the ledger against what was asked for and what was stored.
@@ -16,6 +16,8 @@ export interface Evidence {
   /** Whether a pod had the CPU that it needed. If not, any moment of a run may have been like a freeze. */
   isMeasured: boolean;
 }
+
+export type Known = Pick<Evidence, 'faults' | 'dossierOf' | 'claimTtlMs'>;
 
 /** One tofu process at work on one Workspace. */
 interface Span {
@@ -43,6 +45,22 @@ export function audit(evidence: Evidence, verdicts: Verdicts): void {
       checkAccountedFor(wish, mark, span, evidence, verdicts);
     }
   }
+}
+
+/** The runs of a Workspace that were frozen for longer than their claim, and were recorded as interrupted. */
+export function runsThatWokeLate(workspace: string, { faults, dossierOf, claimTtlMs }: Known): SeenRun[] {
+  return [...dossierOf(workspace).runs.values()].filter(
+    ({ ended, process, startedAt, expiresAt }) =>
+      ended === 'interrupted' &&
+      faults.some(
+        ({ kind, pod, from, to }) =>
+          kind === 'freeze' &&
+          pod === process.host &&
+          to - from > claimTtlMs &&
+          Date.parse(startedAt) < to &&
+          from < Date.parse(expiresAt),
+      ),
+  );
 }
 
 const isSameProcess = (a: Mark, b: Mark) => a.tofuPid === b.tofuPid && a.run === b.run;
@@ -96,13 +114,14 @@ function checkWantedExist(wish: Wish, marks: Mark[], { existing, dossierOf }: Ev
 
 function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidence, verdicts: Verdicts): void {
   const { id, run, resource } = mark;
-  const { current, everCurrent, tainted, aside, reported, adriftSince } = evidence.dossierOf(wish.name);
+  const { current, everCurrent, tainted, aside, reported, adriftSince, isOverwritten } = evidence.dossierOf(wish.name);
   const count = (kind: string) => verdicts.count(`stray: ${kind}`, id);
   if (current.has(id) && !wish.deletedAt) return;
   // tofu destroys a tainted resource without running its provisioner, so the file stays.
   if (tainted.has(id) && everCurrent.has(id)) verdicts.count('tainted, then destroyed without its provisioner', id);
   else if (current.has(id) && adriftSince + FINALIZER_LAG_MS > (wish.lastSeenAt ?? 0))
     count('in a state that was saved after the deletion, and is kept');
+  else if (everCurrent.has(id) && isOverwritten) count('in a state that a late tofu wrote over, which was reported');
   else if (everCurrent.has(id)) verdicts.fail(`saved state was lost: ${describe(mark)}`);
   else if (aside.has(id)) count('in a side version');
   else if (reported.has(id) || reported.has(`${run} terraform_data.${resource}`)) count('listed as unrecorded');

@@ -96,9 +96,9 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
 
   for (const wish of users.wishes.values()) if (!wish.deletedAt) await users.delete(wish);
   const secondsToDelete = await convergeAndAudit();
-  let left = await leftovers(stage, witness, verdicts);
+  let left = await leftovers(stage, known, verdicts);
   for (const until = Date.now() + patienceMs / 2; left.length > 0 && Date.now() < until; await delay(500))
-    left = await leftovers(stage, witness, verdicts);
+    left = await leftovers(stage, known, verdicts);
   for (const thing of left) verdicts.fail(`left behind: ${thing}`);
   if (options.isMeasured) vitals.check(verdicts);
   for (const problem of faults.problems) verdicts.fail(problem);

@@ -2,18 +2,18 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
+import { type Known, runsThatWokeLate } from './audit.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
-import type { Witness } from './witness.ts';
 
 const UID = /^[0-9a-f]{8}-/;
 /** The backend makes these for each config, and tofu cannot delete its default workspace. */
 const BACKEND_DEFAULT = /tfstate-default-/;
 
 /** What is still there once every Workspace is gone. */
-export async function leftovers(stage: Stage, witness: Witness, verdicts: Verdicts): Promise<string[]> {
+export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts): Promise<string[]> {
   const { api, pods } = stage;
   const found = allPids()
     .filter((pid) => pods.some(({ disk }) => directoryOf(pid).startsWith(disk)))
@@ -22,32 +22,40 @@ export async function leftovers(stage: Stage, witness: Witness, verdicts: Verdic
     found.push(...readdirSync(directory).flatMap((name) => (UID.test(name) ? `directory ${directory}/${name}` : [])));
 
   const secrets = await api.list<SecretObject>('/api/v1/secrets');
-  const isFromInitAlone = (name: string): boolean => {
+  const isEmptyByDesign = (name: string): boolean => {
     const owner = name.match(/tfstate-(.+)-state$/)?.[1];
     const packed = secrets.find(({ metadata }) => metadata.name === `tfstate-${owner}-state`)?.data?.tfstate;
-    // One that an apply has written has a higher serial, even once it is empty again.
     const state = packed && JSON.parse(gunzipSync(Buffer.from(packed, 'base64')).toString());
-    if (!state || state.serial > 1 || state.resources?.length > 0) return false;
+    if (!state || state.resources?.length > 0) return false;
+    // One that an apply has written has a higher serial, even once it is empty again.
+    const isWritten = state.serial > 1;
+    if (isWritten && !runsThatWokeLate(owner, known).some(({ operation }) => operation === 'destroy')) return false;
     const why =
-      witness.of(owner).runs.size > 0 ? 'that a late plan made again' : 'of a Workspace deleted before its first apply';
+      known.dossierOf(owner).runs.size > 0
+        ? `that a late ${isWritten ? 'destroy' : 'plan'} made again`
+        : 'of a Workspace deleted before its first apply';
     verdicts.count(`kept: the empty backend state ${why}`, owner);
     return true;
   };
+  const isPartWithoutRecord = ({ labels = {} }: SecretObject['metadata']): boolean =>
+    'opentofu.upbound.io/blob' in labels &&
+    !secrets.some(({ metadata }) => metadata.name === `tofu-${labels['opentofu.upbound.io/record']}`);
   for (const { metadata } of secrets) {
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;
     // Kubernetes' garbage collector, which does not run here, removes what a Workspace owns.
-    if (metadata.ownerReferences?.length || isFromInitAlone(metadata.name)) continue;
+    if (metadata.ownerReferences?.length || isEmptyByDesign(metadata.name)) continue;
     const owner = firstNameOf(metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1));
-    const { toReview, adriftSince, isSavedLate } = witness.of(owner);
+    const { toReview, adriftSince, isSavedLate } = known.dossierOf(owner);
     if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
+    else if (isPartWithoutRecord(metadata)) verdicts.count('kept for an hour: a part without a record', metadata.name);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }
 
   const leases = (await api.list('/apis/coordination.k8s.io/v1/leases'))
     .filter(({ metadata }) => metadata.namespace !== 'kube-system' && !BACKEND_DEFAULT.test(metadata.name))
     .map(({ metadata }) => metadata.name)
-    .filter((name) => !isFromInitAlone(name));
+    .filter((name) => !isEmptyByDesign(name));
   found.push(...leases.filter((name) => name.includes('tfstate')).map((name) => `Lease ${name}`));
   // One for each replica, and the leader's.
   const ours = leases.filter((name) => !name.includes('tfstate'));

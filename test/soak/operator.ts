@@ -1,7 +1,7 @@
 import { conditionOf } from '../support/object-handle.ts';
 import { requestIn } from '../support/records.ts';
 import type { WorkspaceObject } from '../support/workspace-handle.ts';
-import type { Evidence } from './audit.ts';
+import { type Known, runsThatWokeLate } from './audit.ts';
 import type { Pod } from './pod.ts';
 import { firstNameOf, type Users, type Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
@@ -22,7 +22,7 @@ export class Operator {
     this.#verdicts = verdicts;
   }
 
-  async attend(evidence: Pick<Evidence, 'faults' | 'dossierOf'>): Promise<void> {
+  async attend(evidence: Known): Promise<void> {
     for (const [name, workspace] of this.#users.seen) {
       await this.#removeStuckLock(workspace, evidence);
       const { reason = '', message } = conditionOf(workspace, 'UpToDate') ?? {};
@@ -37,7 +37,12 @@ export class Operator {
         wish.isMoving &&
         message.includes('first plan would delete') &&
         'acknowledged a replacement along with a rename';
-      const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes;
+      const overwritten =
+        /(another|an older) version of it/.test(message) &&
+        runsThatWokeLate(name, evidence).length > 0 &&
+        'acknowledged a state that a late tofu wrote over';
+      if (overwritten) evidence.dossierOf(name).isOverwritten = true;
+      const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes || overwritten;
       if (why) this.#verdicts.count(`person: ${why}`, subject);
       else this.#verdicts.fail(`${name} needed a person: ${reason}: ${message}`);
       await this.#users.patch(wish, { metadata: { annotations } });
@@ -45,7 +50,7 @@ export class Operator {
   }
 
   /** force-unlock opens the state first, so it cannot release the lock under which that was to be created. */
-  async #removeStuckLock(workspace: WorkspaceObject, evidence: Pick<Evidence, 'faults' | 'dossierOf'>): Promise<void> {
+  async #removeStuckLock(workspace: WorkspaceObject, evidence: Known): Promise<void> {
     const name = firstNameOf(workspace.metadata.name);
     const { message = '' } = conditionOf(workspace, 'Synced') ?? {};
     const lock = message.match(/lock (\S+) is held by \S+ for init/)?.[1];
@@ -63,7 +68,7 @@ export class Operator {
   }
 }
 
-function whyLocked(name: string, message: string, { faults, dossierOf }: Pick<Evidence, 'faults' | 'dossierOf'>) {
+function whyLocked(name: string, message: string, { faults, dossierOf }: Known) {
   const [, host, since] = message.match(/held by \S*@(\S+) .*? since (\S+Z)/) ?? [];
   const lockedAt = Date.parse(since);
   const runs = [...dossierOf(name).runs.values()];

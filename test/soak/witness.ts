@@ -13,7 +13,9 @@ import { firstNameOf } from './users.ts';
 export const KEEP_HISTORY = ['--etcd-compaction-interval=0', '--watch-cache-sizes=secrets#0'];
 
 export interface SeenRun {
+  operation?: string;
   startedAt: string;
+  expiresAt?: string;
   firstEventAt?: string;
   ended?: string;
   process: { host: string };
@@ -43,6 +45,8 @@ export class Dossier {
   holder: string | undefined;
   /** Whether a pod has saved or reported something into the record of an earlier name. */
   isSavedLate = false;
+  /** Whether a person was told that a tofu which woke late had written over the state. */
+  isOverwritten = false;
 
   review(items: string[], acknowledgements = this.acknowledgements): void {
     const accountedFor = [...items, ...[...this.current].map((id) => `unrecorded ${id}`)];

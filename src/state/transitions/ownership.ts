@@ -1,4 +1,5 @@
 import { exists, type State } from '../../tofu/state.ts';
+import { hashOfIds } from '../overwrites.ts';
 import { type Binding, type Draft, knowsOfStrays } from '../record.ts';
 import { isHistory, isInUseBy } from '../versions.ts';
 import { relabel } from './states.ts';
@@ -39,9 +40,11 @@ export const noteExistence = (state: State, isNewObject: boolean): Transition =>
 export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transition =>
   transition((record) => {
     if (!state.lineage) return;
-    const last = { serial: state.serial, resources: state.resources.length };
+    const binding = bindingTo(state, record.binding);
+    const ids = binding.last?.serial === state.serial ? binding.last.ids : undefined;
+    const last = { serial: state.serial, resources: state.resources.length, ids };
     record.binding = {
-      ...bindingTo(state, record.binding),
+      ...binding,
       reachable: hasBackend,
       applied: exists(state),
       last,
@@ -52,7 +55,9 @@ export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transiti
 /** A state that went missing during a run must still be missed by the next pass. */
 export const bindAfterRun = (found: FoundState): Transition =>
   transition((record) => {
-    if (!record.binding?.applied || record.binding.lineage === found.state.lineage) bind(found)(record);
+    if (record.binding?.applied && record.binding.lineage !== found.state.lineage) return;
+    bind(found)(record);
+    if (found.hasBackend && record.binding?.last) record.binding.last.ids = hashOfIds(found.state);
   });
 
 /** What a first apply made before it was cut short is a state to move, even if the Workspace is held from now on. */

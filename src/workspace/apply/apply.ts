@@ -14,7 +14,6 @@ import { TofuError } from '../../tofu/diagnostics.ts';
 import { createdBy, outlineOf, subjectsOf } from '../../tofu/plan.ts';
 import type { State } from '../../tofu/state.ts';
 import { type Clearance, isApproved } from '../decide.ts';
-import { desiredOf } from '../observe/drift.ts';
 import type { Pass, Site } from '../pass.ts';
 import { lastApplyOf } from '../report/chronicle.ts';
 import { recordEvent } from '../report/events.ts';
@@ -94,7 +93,7 @@ const contextOf = ({ operation }: Job): string => `cannot ${OPERATIONS[operation
 /** What the record is to say when the run has ended. */
 function resultsOf(pass: Pass, site: Site, job: Job, claim: Claim): Pick<ClaimedRun, 'onSuccess' | 'onFailure'> {
   return {
-    onSuccess: [noteApplied({ applied: desiredOf(pass, site), written: site.written })],
+    onSuccess: [noteApplied({ applied: site.desired, written: site.written })],
     onFailure: (error) => {
       const message = publishable(pass, `${contextOf(job)}: ${messageOf(error)}`);
       // A run that a person or the pod's own trouble has stopped says nothing about the module.

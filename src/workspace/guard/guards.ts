@@ -1,5 +1,5 @@
 import { LAST_STATE } from '../../api/annotations.ts';
-import type { Binding } from '../../state/record.ts';
+import { isOverwritten } from '../../state/overwrites.ts';
 import { beginObserving, giveUpState, refuse } from '../../state/transitions/ownership.ts';
 import { listSome } from '../../text.ts';
 import { deletedBy, type Plan } from '../../tofu/plan.ts';
@@ -57,25 +57,32 @@ export async function requireKnownState(pass: Pass, state: State, hasWork: boole
     // The object must give it up too, or a later guard of this pass could keep it asking.
     return pass.editor.editMetadata(() => ({ annotations: { [LAST_STATE]: null } }));
   }
+  const version = state.serial === expected.serial ? 'another version' : 'an older version';
   const other =
     expected.lineage === state.lineage
-      ? `an older version of it (serial ${state.serial})`
+      ? `${version} of it (serial ${state.serial})`
       : `another state (lineage ${state.lineage})`;
   const remedy = `Restore the state, or the backend and external name that lead to it. To go on without it, ${askFor(token)}`;
   const message = `this Workspace ${expected.past}, but tofu now finds ${exists(state) ? other : 'no state'}. ${remedy}`;
   throw new Blocked('StateMissing', message, { token });
 }
 
+interface ExpectedState {
+  past: string;
+  lineage?: string;
+  serial?: number | undefined;
+}
+
 /** What we know of the state that should be there, if `state` is not it. */
-function expectedState(pass: Pass, state: State, hasWork: boolean): { past: string; lineage?: string } | undefined {
+function expectedState(pass: Pass, state: State, hasWork: boolean): ExpectedState | undefined {
   const { binding } = pass.record.value;
-  if (binding?.applied && (binding.lineage !== state.lineage || hasGoneBack(binding, state))) {
-    const { lineage, tofuWorkspace } = binding;
+  if (binding?.applied && (binding.lineage !== state.lineage || isOverwritten(binding, state))) {
+    const { lineage, tofuWorkspace, last } = binding;
     const name =
       tofuWorkspace && tofuWorkspace !== asFound(pass, state).tofuWorkspace
         ? ` under the external name ${tofuWorkspace}`
         : '';
-    return { past: `was applied to the state of lineage ${lineage}${name}`, lineage };
+    return { past: `was applied to the state of lineage ${lineage}${name}`, lineage, serial: last?.serial };
   }
   if (!binding?.applied && hasWork && !exists(state) && ownership(pass).expectsState)
     return { past: 'has been applied before, or is a copy of one that was' };
@@ -86,12 +93,6 @@ function expectedState(pass: Pass, state: State, hasWork: boolean): { past: stri
       lineage: later.lineage,
     }
   );
-}
-
-/** No backend compares serials when tofu writes, so a tofu that was frozen can undo its successor's work. */
-function hasGoneBack({ reachable, last }: Binding, { serial, resources }: State): boolean {
-  if (!reachable || !last) return false;
-  return serial < last.serial || (serial === last.serial && resources.length < last.resources);
 }
 
 /**

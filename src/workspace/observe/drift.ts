@@ -1,5 +1,3 @@
-import { sha256 } from '../../digest.ts';
-import { canonicalJson } from '../../json.ts';
 import { reportDrift } from '../../state/transitions/applied.ts';
 import { listSome } from '../../text.ts';
 import { changesOnlyOutputs, subjectsOf } from '../../tofu/plan.ts';
@@ -9,25 +7,6 @@ import type { Situation } from '../decide.ts';
 import type { Pass, Site } from '../pass.ts';
 import { recordEvent } from '../report/events.ts';
 import type { Observation } from './observe.ts';
-
-/** Hash of all that people have asked for. Unlike the site's fingerprint, it is the same in every pod. */
-export function desiredOf({ workspace, workdir }: Pass, { inputs }: Site): string {
-  const { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs } =
-    workspace.spec.forProvider;
-  const spec = { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs };
-  return sha256(canonicalJson({ spec, read: inputs.recollection, revision: workdir.tree?.revision }));
-}
-
-/**
- * Whether the state was last written under another configuration. A record from release 1.0 does not say, so there it
- * goes by whether any input has changed since. A Workspace from another provider is taken to be up to date.
- */
-export function isRewriteDue(pass: Pass, site: Site): boolean {
-  const { written, applied } = pass.record.value;
-  // An observer's state is someone else's to write, but nobody may be told that a new key is in use when it is not.
-  if (pass.permissions.observeOnly && !site.isEncrypted) return false;
-  return written === undefined ? applied !== undefined && applied !== desiredOf(pass, site) : written !== site.written;
-}
 
 /** Tells changes that someone asked for from those that come from outside, and reports the latter. */
 export async function assessDrift(
@@ -39,7 +18,7 @@ export async function assessDrift(
   if (!plan.hasChanges || !exists(state)) return { inputsChanged: true, reverted: [] };
   const planId = findings.atProvider.plan?.id;
   const isNewPlan = planId === undefined || planId !== workspace.status?.atProvider?.plan?.id;
-  const inputsChanged = replacing !== undefined || record.value.applied !== desiredOf(pass, site);
+  const inputsChanged = replacing !== undefined || record.value.applied !== site.desired;
   const isReporting = workspace.spec.forProvider.driftPolicy === 'Report';
 
   const changed = new Set(plan.changes.map(({ address }) => address));

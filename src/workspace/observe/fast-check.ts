@@ -11,7 +11,7 @@ import { type Plan, subjectsOf } from '../../tofu/plan.ts';
 import type { Pass, Site } from '../pass.ts';
 import { isSettled } from '../standing.ts';
 import type { Request } from '../steer/requests.ts';
-import { desiredOf, isRewriteDue } from './drift.ts';
+import { isWrittenUnderAnother } from './rewrite.ts';
 
 const DAY_MS = 24 * 60 * 60_000;
 const MIN_LOOKBACK_MS = 30 * 60_000;
@@ -44,7 +44,12 @@ export async function checkOf(
 function isDriftCheck(pass: Pass, site: Site): boolean {
   const { workspace, memory, record, permissions } = pass;
   const lastClean = permissions.observeOnly ? memory.observed : record.value.applied;
-  return isSettled(workspace) && !memory.unsettled && lastClean === desiredOf(pass, site) && !isRewriteDue(pass, site);
+  return (
+    isSettled(workspace) &&
+    !memory.unsettled &&
+    lastClean === site.desired &&
+    !isWrittenUnderAnother(record.value, site, permissions)
+  );
 }
 
 async function relayFor(pass: Pass, { tofu, directory, fingerprint: files }: Site): Promise<RelayedPlan | undefined> {

@@ -1,5 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { fingerprint, sha256 } from '../../digest.ts';
+import { canonicalJson } from '../../json.ts';
 import { listSome } from '../../text.ts';
 import {
   CONFIGURATION_FILE,
@@ -30,7 +31,19 @@ export async function inspectConfiguration(pass: Pass, site: BareSite): Promise<
   const links = pass.workdir.tree?.outsideLinks ?? [];
   if (links.length > 0)
     pass.findings.notices.push(`These links lead outside the module, and are left out: ${listSome(links)}`);
-  return { ...site, isEncrypted, written: fingerprint(configuration, encryption, keys) };
+  return {
+    ...site,
+    isEncrypted,
+    desired: desiredOf(pass, site),
+    written: fingerprint(configuration, encryption, keys),
+  };
+}
+
+function desiredOf({ workspace, workdir }: Pass, { inputs }: BareSite): string {
+  const { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs } =
+    workspace.spec.forProvider;
+  const spec = { module, inlineFormat, entrypoint, vars, varmap, varFiles, varsFrom, env, planArgs, applyArgs };
+  return sha256(canonicalJson({ spec, read: inputs.recollection, revision: workdir.tree?.revision }));
 }
 
 /** The files change only along with something that calls for another init, which drops the digest. */

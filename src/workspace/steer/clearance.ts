@@ -8,7 +8,6 @@ import { deletedBy, type Plan } from '../../tofu/plan.ts';
 import { haveSameActions } from '../../tofu/plan-json.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Clearance, Hold } from '../decide.ts';
-import { desiredOf } from '../observe/drift.ts';
 import { notePlan } from '../observe/plan-status.ts';
 import type { Outcome, Pass, Site } from '../pass.ts';
 import { isForgetRefused } from './requests.ts';
@@ -60,29 +59,14 @@ function requireUsableRules(
 function requestOf(pass: Pass, site: Site, plan: Plan): string {
   const { workspace } = pass;
   const requests = [RECONCILE_REQUESTED, APPROVE, REPLACE].map((name) => annotation(workspace, name));
-  return fingerprint(
-    workspace.metadata.uid,
-    workspace.metadata.generation,
-    desiredOf(pass, site),
-    requests,
-    plan.hasChanges,
-  );
+  return fingerprint(workspace.metadata.uid, workspace.metadata.generation, site.desired, requests, plan.hasChanges);
 }
 
 /** Hash of all that goes into a plan, apart from the world. */
 function planInputsOf(pass: Pass, site: Site, { purpose, replacements }: Plan, { lineage, serial }: State): string {
   const { destroyArgs } = pass.workspace.spec.forProvider;
   const approvals = pass.record.value.approvals?.count;
-  return fingerprint(
-    site.fingerprint,
-    desiredOf(pass, site),
-    destroyArgs,
-    purpose,
-    replacements,
-    lineage,
-    serial,
-    approvals,
-  );
+  return fingerprint(site.fingerprint, site.desired, destroyArgs, purpose, replacements, lineage, serial, approvals);
 }
 
 /** The approved plan, if a fresh one differs from it only in values that change each time, such as a timestamp. */
