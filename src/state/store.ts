@@ -31,11 +31,15 @@ import type { Transitions } from './transitions/transition.ts';
 const RECORD_KEY = 'record.json.gz';
 /** A part that no record names may belong to a save in progress. */
 const STRAY_PART_AGE_MS = 3_600_000;
+/** A part with neither a record nor a Workspace may be an orphan's state, whose record someone is about to restore. */
+const ABANDONED_PART_GRACE_MS = 7 * 24 * 3_600_000;
 
 /** The durable records of all Workspaces, in one namespace. */
 export class Store {
   readonly #client: KubeClient;
   readonly #namespace: string;
+  /** When a sweep first found each part, by UID, without record and Workspace. */
+  #abandonedSince = new Map<string, number>();
 
   constructor(client: KubeClient, namespace: string) {
     this.#client = client;
@@ -94,14 +98,20 @@ export class Store {
         }
       }
     }
+    const abandonedSince = new Map<string, number>();
     for (const { metadata } of parts) {
-      if (Date.now() - Date.parse(metadata.creationTimestamp) <= STRAY_PART_AGE_MS) continue;
       const { [RECORD_LABEL]: id, [BLOB_LABEL]: blob } = metadata.labels ?? {};
       const owner = metadata.annotations?.[WORKSPACE_ANNOTATION];
-      // Parts stay if their record is damaged, or is missing while their Workspace is not: it may yet be restored.
-      const isStray = named.has(id) ? named.get(id)?.has(blob) === false : owner && (await isGone(nameOf(owner)));
-      if (isStray) await this.#client.delete(SECRETS, metadata);
+      if (named.has(id)) {
+        const isOld = Date.now() - Date.parse(metadata.creationTimestamp) > STRAY_PART_AGE_MS;
+        if (isOld && named.get(id)?.has(blob) === false) await this.#client.delete(SECRETS, metadata);
+      } else if (owner && (await isGone(nameOf(owner)))) {
+        const since = this.#abandonedSince.get(metadata.uid) ?? performance.now();
+        abandonedSince.set(metadata.uid, since);
+        if (performance.now() - since > ABANDONED_PART_GRACE_MS) await this.#client.delete(SECRETS, metadata);
+      }
     }
+    this.#abandonedSince = abandonedSince;
     await sweepHistory(this.#client, namespace, isGone);
   }
 }

@@ -18,7 +18,7 @@ import { apply, type Job } from './apply/apply.ts';
 import { decide, type Situation, shouldVerify } from './decide.ts';
 import { finalize } from './finalize.ts';
 import { admit } from './guard/guards.ts';
-import { formatLastState } from './guard/last-state.ts';
+import { formatLastState, isOvertaken } from './guard/last-state.ts';
 import { requireValidMoves } from './moves/identity.ts';
 import { accountForMove, defaultExternalName, receiveState } from './moves/receive.ts';
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
@@ -78,8 +78,7 @@ async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined)
   const { workspace, permissions, editor, memory, record } = pass;
   const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
   const { check, plan, state, replacing } = observation;
-  // Another pod has applied while this one planned, and the state that was read before that would look like a lost one.
-  if (annotation(editor.latest, LAST_STATE) !== annotation(workspace, LAST_STATE)) return { next: 'again' };
+  if (isOvertaken(workspace, editor.latest)) return { next: 'again' };
   await during('observe', () => admit(pass, { state, hasWork: check.hasChanges, plan }));
   await during('observe', () => accountForMove(pass));
   // Not before now, so that a Workspace that never got this far can be deleted freely.

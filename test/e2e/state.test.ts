@@ -216,6 +216,22 @@ test.concurrent('a newcomer to a state in use waits across scopes; observers and
   expect(ledger.entries).toEqual(['+a', '+c']);
 });
 
+test.concurrent('a Workspace that was refused a state may not begin by deleting once its rival has stepped back', async () => {
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
+  const owner = await tenant.workspace({ module: ledger.resource('a') }, { config });
+  const other = await tenant.workspace({ module: ledger.resource('b'), requireApproval: 'Always' }, { config });
+  await Promise.all([owner.ready(), other.untilCondition('UpToDate', 'AwaitingApproval')]);
+  await other.annotate({ 'crossplane.io/external-name': owner.name });
+  await other.update({ requireApproval: 'Never' });
+  expect(await blocked(other, 'StateConflict')).toContain('uses the same state');
+  await owner.patch({ spec: { managementPolicies: ['Observe'] } });
+  await eventually(async () => expect(await blocked(other, 'StateConflict')).toContain('first plan would delete'));
+  expect(ledger.entries).toEqual(['+a']);
+  await other.annotate(requestIn(await blocked(other, 'StateConflict')));
+  expect((await other.ready()).status.atProvider.lastApply).toMatchObject({ add: 1, destroy: 1 });
+});
+
 test.concurrent('two inherited Workspaces on one state both wait, until one is deleted, which destroys nothing', async () => {
   const [{ tenant, ledger }, other] = [await setUp(cluster, namespacedScope), await cluster.tenant(namespacedScope)];
   const [module, name, backend] = [ledger.resource('a'), 'twin', { configuration: tenant.kubernetesBackend() }];

@@ -125,19 +125,19 @@ test('a failure at any step of a save leaves the old state or the new, and the n
   expect((await stored(cluster, workspace)).secrets).toHaveLength(named);
 });
 
-test('a part without a record is collected once it is old and its Workspace has gone', async () => {
+test('a part without a record is collected a week after it is found without a Workspace too', async () => {
   const workspace = { name: 'written-late' };
   const store = new Store(faultyClient().client, providerNamespace);
   const { blobs } = store.recordOf(workspace);
   const blob = await blobs.put(Buffer.from('inputs of a pass that was overtaken'));
-  const staysAfter = async (ageMs: number, isGone: boolean) => {
-    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + ageMs);
+  const staysAfter = async (days: number, isGone: boolean) => {
+    const clock = vi.spyOn(performance, 'now').mockReturnValue(days * 86_400_000);
     await store.sweep(async ({ name }) => isGone && name === workspace.name).finally(() => clock.mockRestore());
     return blobs.isIntact(blob);
   };
-  expect(await staysAfter(0, true)).toBe(true);
-  expect(await staysAfter(7_200_000, false)).toBe(true);
-  expect(await staysAfter(7_200_000, true)).toBe(false);
+  expect([await staysAfter(0, false), await staysAfter(10, false)]).toEqual([true, true]);
+  expect([await staysAfter(20, true), await staysAfter(26, true)]).toEqual([true, true]);
+  expect(await staysAfter(28, true)).toBe(false);
 });
 
 test('a record that was read before someone saved into it is not removed', async () => {

@@ -54,7 +54,7 @@ test.for([
   ],
   [
     'a state that was written over, and reported',
-    { stored: (dossier) => Object.assign(dossier, { isOverwritten: true }).everCurrent.add('by-first') },
+    { stored: ({ everCurrent, overwritten }) => [everCurrent, overwritten].map((ids) => ids.add('by-first')) },
     /^stray: in a state that a late tofu/,
   ],
   ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
@@ -93,6 +93,15 @@ test.for([
       faults: [fault('freeze', 9500, 30_500)],
     },
     /^overlap/,
+  ],
+  [
+    'an overlap by a run that was claimed after the freeze',
+    {
+      exists: false,
+      marks: [mark(8000, 'making', 'second', 'pod-2'), mark(10_000, 'making'), mark(32_000, 'made', 'second', 'pod-2')],
+      faults: [fault('freeze', -2000, 8500)],
+    },
+    /^FAIL applies overlap/,
   ],
 ] as const)('the audit judges %s', ([, situation, verdict]) => {
   expect(judge(situation)).toMatch(verdict);

@@ -88,11 +88,18 @@ function checkOverlaps(
     for (const { first: intruder } of spans.slice(n + 1).filter((later) => later.first.at < last.at)) {
       // A run that was frozen before its first mark makes that mark after its successor's.
       const late = [first, intruder].find((mark) => {
+        const run = dossierOf(mark.workspace).runs.get(mark.run);
         const wasFrozen = faults.some(
           ({ kind, pod, from, to }) =>
-            kind === 'freeze' && pod === mark.pod && from < intruder.at && to > first.at && to - from > claimTtlMs,
+            kind === 'freeze' &&
+            pod === mark.pod &&
+            Date.parse(run?.startedAt) < from &&
+            from < intruder.at &&
+            to > first.at &&
+            to - from > claimTtlMs,
         );
-        return (wasFrozen || !isMeasured) && dossierOf(mark.workspace).runs.get(mark.run)?.ended === 'interrupted';
+        const isStarved = !isMeasured && Date.parse(run?.startedAt) < first.at;
+        return (wasFrozen || isStarved) && run?.ended === 'interrupted';
       });
       if (late) verdicts.count('overlap: after a freeze past the claim, reported', late.run);
       else verdicts.fail(`applies overlap: ${describe(intruder)} began before ${describe(last)}`);
@@ -114,14 +121,14 @@ function checkWantedExist(wish: Wish, marks: Mark[], { existing, dossierOf }: Ev
 
 function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidence, verdicts: Verdicts): void {
   const { id, run, resource } = mark;
-  const { current, everCurrent, tainted, aside, reported, adriftSince, isOverwritten } = evidence.dossierOf(wish.name);
+  const { current, everCurrent, tainted, aside, reported, adriftSince, overwritten } = evidence.dossierOf(wish.name);
   const count = (kind: string) => verdicts.count(`stray: ${kind}`, id);
   if (current.has(id) && !wish.deletedAt) return;
   // tofu destroys a tainted resource without running its provisioner, so the file stays.
   if (tainted.has(id) && everCurrent.has(id)) verdicts.count('tainted, then destroyed without its provisioner', id);
   else if (current.has(id) && adriftSince + FINALIZER_LAG_MS > (wish.lastSeenAt ?? 0))
     count('in a state that was saved after the deletion, and is kept');
-  else if (everCurrent.has(id) && isOverwritten) count('in a state that a late tofu wrote over, which was reported');
+  else if (overwritten.has(id)) count('in a state that a late tofu wrote over, which was reported');
   else if (everCurrent.has(id)) verdicts.fail(`saved state was lost: ${describe(mark)}`);
   else if (aside.has(id)) count('in a side version');
   else if (reported.has(id) || reported.has(`${run} terraform_data.${resource}`)) count('listed as unrecorded');

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import { type Known, runsThatWokeLate } from './audit.ts';
+import type { Fault } from './faults.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';
@@ -11,6 +12,9 @@ import type { Verdicts } from './verdicts.ts';
 const UID = /^[0-9a-f]{8}-/;
 /** The backend makes these for each config, and tofu cannot delete its default workspace. */
 const BACKEND_DEFAULT = /tfstate-default-/;
+
+/** How long a pass that was frozen may take to notice that its Workspace has gone. */
+const WAKING_MS = 10_000;
 
 /** What is still there once every Workspace is gone. */
 export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts): Promise<string[]> {
@@ -48,7 +52,8 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
     const { toReview, adriftSince, isSavedLate } = known.dossierOf(owner);
     if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
-    else if (isPartWithoutRecord(metadata)) verdicts.count('kept for an hour: a part without a record', metadata.name);
+    else if (isPartWithoutRecord(metadata) && wasWrittenOnWaking(metadata.creationTimestamp, known))
+      verdicts.count('kept for a week: a part that a pod stored on waking, with no record', metadata.name);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }
 
@@ -61,4 +66,12 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
   const ours = leases.filter((name) => !name.includes('tfstate'));
   if (ours.length > pods.length + 1) found.push(`Leases ${ours.join(', ')}`);
   return found;
+}
+
+/** Creation times are in whole seconds. */
+function wasWrittenOnWaking(createdAt: string, { faults }: Known): boolean {
+  const sinceWaking = ({ to }: Fault) => Date.parse(createdAt) - to;
+  return faults.some(
+    (fault) => fault.kind === 'freeze' && sinceWaking(fault) > -1000 && sinceWaking(fault) < WAKING_MS,
+  );
 }

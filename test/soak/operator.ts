@@ -37,11 +37,7 @@ export class Operator {
         wish.isMoving &&
         message.includes('first plan would delete') &&
         'acknowledged a replacement along with a rename';
-      const overwritten =
-        /(another|an older) version of it/.test(message) &&
-        runsThatWokeLate(name, evidence).length > 0 &&
-        'acknowledged a state that a late tofu wrote over';
-      if (overwritten) evidence.dossierOf(name).isOverwritten = true;
+      const overwritten = explainOverwrite(name, message, evidence);
       const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes || overwritten;
       if (why) this.#verdicts.count(`person: ${why}`, subject);
       else this.#verdicts.fail(`${name} needed a person: ${reason}: ${message}`);
@@ -88,4 +84,13 @@ function whyLocked(name: string, message: string, { faults, dossierOf }: Known) 
     return 'unlocked after a kill before the first resource event';
   if (struck.some(({ pod }) => !pod)) return 'unlocked after an outage before the first resource event';
   return undefined;
+}
+
+/** Notes what the state has lost, if a run that woke late can have written over it in the backend. */
+function explainOverwrite(name: string, message: string, known: Known): string | undefined {
+  const { hasBackend, current, everCurrent, overwritten } = known.dossierOf(name);
+  const isReported = /was applied to the state of lineage .* version of it/.test(message);
+  if (!isReported || !hasBackend || runsThatWokeLate(name, known).length === 0) return undefined;
+  for (const id of everCurrent) if (!current.has(id)) overwritten.add(id);
+  return 'acknowledged a state that a late tofu wrote over';
 }

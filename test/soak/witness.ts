@@ -45,8 +45,9 @@ export class Dossier {
   holder: string | undefined;
   /** Whether a pod has saved or reported something into the record of an earlier name. */
   isSavedLate = false;
-  /** Whether a person was told that a tofu which woke late had written over the state. */
-  isOverwritten = false;
+  /** What the state had lost when a person was told that a tofu which woke late had written over it. */
+  readonly overwritten = new Set<string>();
+  hasBackend = false;
 
   review(items: string[], acknowledgements = this.acknowledgements): void {
     const accountedFor = [...items, ...[...this.current].map((id) => `unrecorded ${id}`)];
@@ -110,7 +111,9 @@ export class Witness {
     if (type === 'DELETED') return;
     if (data.part) this.#parts.set(metadata.name, data.part);
     if (data['record.json.gz']) this.#seeRecord(owner, metadata.name, data['record.json.gz']);
-    if (data.tfstate) this.#seeState(metadata.labels.tfstateWorkspace, 'current', data.tfstate);
+    if (!data.tfstate) return;
+    this.of(metadata.labels.tfstateWorkspace).hasBackend = true;
+    this.#seeState(metadata.labels.tfstateWorkspace, 'current', data.tfstate);
   }
 
   /** Of the records that a renamed Workspace has had, follows the one that has the state. */

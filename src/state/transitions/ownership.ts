@@ -17,6 +17,7 @@ export interface FoundState {
 /** The object has passed the guards, or a person has let it through. */
 export const takeOver = (uid: string): Transition =>
   transition((record) => {
+    if (record.binding && isOwnerRefused(record)) record.binding.contested = undefined;
     Object.assign(record, { uid, observer: undefined, refused: undefined, orphanedSpec: undefined });
   });
 
@@ -53,11 +54,13 @@ export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transiti
   });
 
 /** A state that went missing during a run must still be missed by the next pass. */
-export const bindAfterRun = (found: FoundState): Transition =>
+export const bindAfterRun = (found: FoundState, before: State): Transition =>
   transition((record) => {
     if (record.binding?.applied && record.binding.lineage !== found.state.lineage) return;
     bind(found)(record);
-    if (found.hasBackend && record.binding?.last) record.binding.last.ids = hashOfIds(found.state);
+    // If the run wrote nothing, we may have only the plan's copy, in which a newer provider can have rewritten IDs.
+    if (found.hasBackend && found.state.serial !== before.serial && record.binding?.last)
+      record.binding.last.ids = hashOfIds(found.state);
   });
 
 /** What a first apply made before it was cut short is a state to move, even if the Workspace is held from now on. */
@@ -74,12 +77,13 @@ export const bindContested = (state: State, inherited: boolean): Transition =>
   });
 
 export const setContested = (isContested: boolean): Transition =>
-  transition(({ binding }) => {
-    if (binding) binding.contested = isContested || undefined;
+  transition((record) => {
+    if (record.binding && (isContested || !isOwnerRefused(record))) record.binding.contested = isContested || undefined;
   });
 
-export const confirmCopy = transition(({ binding }) => {
-  if (binding) Object.assign(binding, { isCopy: true, contested: undefined });
+export const confirmCopy = transition((record) => {
+  if (record.binding) record.binding.isCopy = true;
+  setContested(false)(record);
 });
 
 /** Goes on without the state that was applied. A kept one is set aside, or it would still move into the backend. */
@@ -115,6 +119,11 @@ export const releaseObject = (orphanedSpec: string | undefined, hasSuccessor: bo
     Object.assign(record, { states: [], binding: undefined });
     if (!knowsOfStrays(record)) Object.assign(record, { run: undefined, pristine: true });
   });
+
+/** Such an owner's state stays contested until every guard has passed it, since that is what marks the refusal as open. */
+function isOwnerRefused({ uid, refused }: Draft): boolean {
+  return refused !== undefined && refused === uid;
+}
 
 function isAwaitingMove({ moved, movedTo, binding }: Draft): boolean {
   return moved ? !moved.isComplete : movedTo !== undefined && binding?.applied === true;

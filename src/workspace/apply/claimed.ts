@@ -145,7 +145,7 @@ export async function runClaimed(
   }
   const hasFailed = errors.length > 0;
   const results = [
-    !isSetAside && bindAfterRun(asFound(pass, after)),
+    !isSetAside && bindAfterRun(asFound(pass, after), before),
     ...(hasFailed ? [onFailure?.(errors[0])] : onSuccess),
   ];
   const ended = hasFailed ? (isInterrupted ? 'interrupted' : 'failed') : undefined;

@@ -24,6 +24,11 @@ export function lastStateOf(workspace: Workspace): LastState | undefined {
   return time && lineage ? { serial: Number(serial), lineage, time } : undefined;
 }
 
+/** Whether another pod has applied since the object was read, so that a state read since then would look like a lost one. */
+export function isOvertaken(atStart: Workspace, latest: Workspace): boolean {
+  return annotation(latest, LAST_STATE) !== annotation(atStart, LAST_STATE);
+}
+
 /** What the object knows of, if the state that tofu finds comes before it. */
 export function laterStateThan(state: State, record: WorkspaceRecord, workspace: Workspace): LastState | undefined {
   const known = lastStateOf(workspace);

@@ -1,6 +1,7 @@
 import { during } from '../../crossplane/failure.ts';
 import { explain } from '../../errors.ts';
 import type { State } from '../../tofu/state.ts';
+import { isOvertaken } from '../guard/last-state.ts';
 import { pastLocks, refuseInitLock } from '../guard/locks.ts';
 import { reviewLosses, settleLosses } from '../guard/recovery.ts';
 import type { Outcome, Pass, Site } from '../pass.ts';
@@ -17,6 +18,7 @@ export async function onSite(pass: Pass, work: (site: Site) => Promise<Outcome>)
     refuseInitLock(error);
     throw error;
   });
+  if (isOvertaken(pass.workspace, pass.editor.latest)) return { next: 'again' };
   return pastLocks(pass, site, async () => {
     await during('connect', async () => {
       await placeState(pass, site);
