@@ -38,14 +38,24 @@ export function bounded(journal: Journal): Journal {
   return Object.fromEntries(kept);
 }
 
-/** What the run may have made that the state does not have. A creation that failed by itself is taken at its word. */
-export function unrecordedOf(journal: Readonly<Journal>, state: State, wasInterrupted: boolean): Unrecorded[] {
+/**
+ * What the run may have made that the state does not have. A creation that failed by itself is taken at its word.
+ * `earlier` is what other runs made, whose state may have been saved late.
+ */
+export function unrecordedOf(
+  journal: Readonly<Journal>,
+  state: State,
+  wasInterrupted: boolean,
+  earlier: readonly Unrecorded[] = [],
+): Unrecorded[] {
+  const madeEarlier = new Set(earlier.map(({ address, id }) => `${address} ${id}`));
   const inState = new Set(state.resources);
   const isRecorded = recordedIn(state);
   return Object.entries(journal).flatMap(([address, { status, id, replaces }]) => {
     if (status === 'failed' && !wasInterrupted) return [];
     const recordedId = shortId(state.ids.get(address));
-    const isAnother = recordedId !== undefined && (id ? recordedId !== id : recordedId === replaces);
+    const isOlder = recordedId === replaces || madeEarlier.has(`${address} ${recordedId}`);
+    const isAnother = recordedId !== undefined && (id ? recordedId !== id : isOlder);
     return (!inState.has(address) || isAnother) && !isRecorded({ address, id }) ? [{ address, id }] : [];
   });
 }

@@ -51,6 +51,35 @@ test.for(['Secrets', 'a backend'])(
   },
 );
 
+test('a pod that comes to a move just after another has made it asks nobody for anything', async ({
+  onTestFinished,
+}) => {
+  const first = await cluster.startProvider({ args: ['--poll=1h'] });
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const spec = { module: ledger.resource('a') };
+  const old = await tenant.workspace(spec, { connectionSecret: false });
+  await settled(old);
+  await first.stop();
+  const annotations = { [`${A}moved-from`]: old.name, 'crossplane.io/external-name': old.name };
+  const next = await tenant.workspace(spec, { connectionSecret: false, annotations });
+
+  // It has read the new Workspace's empty record by the time that it looks for the old one.
+  let resume: () => void;
+  const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ url }) =>
+    !resume && url.includes('successor') ? new Promise((resolve) => (resume = resolve)) : undefined,
+  );
+  const late = await cluster.startProvider({ args: ['--poll=1h', '--debug'], env: { KUBECONFIG } });
+  await eventually(() => expect(resume).toBeDefined());
+  await first.start();
+  await settled(next);
+  await deleted(old);
+  await first.stop();
+  resume();
+  await eventually(() => expect(late.logs(next.uid).map(({ upToDate }) => upToDate)).toContain('NoChanges'));
+  expect(late.lines('acknowledge')).toEqual([]);
+  expect(ledger.entries).toEqual(['+a']);
+});
+
 test('a rename takes what a first apply left in a backend, while the old object is held for the interruption', async () => {
   const provider = await cluster.startProvider({ args: ['--poll=1h'] });
   const { tenant, ledger } = await setUp(cluster, namespacedScope);

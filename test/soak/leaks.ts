@@ -16,6 +16,8 @@ const BACKEND_DEFAULT = /tfstate-default-/;
 /** How long a pass that was frozen may take to notice that its Workspace has gone. */
 const WAKING_MS = 10_000;
 
+const INIT_LOCK_MS = 5000;
+
 /** What is still there once every Workspace is gone. */
 export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts): Promise<string[]> {
   const { api, pods } = stage;
@@ -59,6 +61,11 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
 
   const leases = (await api.list('/apis/coordination.k8s.io/v1/leases'))
     .filter(({ metadata }) => metadata.namespace !== 'kube-system' && !BACKEND_DEFAULT.test(metadata.name))
+    .filter(({ metadata }) => {
+      if (!isLockOfKilledInit(metadata.annotations?.['app.terraform.io/lock-info'], known)) return true;
+      verdicts.count('kept: the lock of a late plan that was killed while it made an empty state', metadata.name);
+      return false;
+    })
     .map(({ metadata }) => metadata.name)
     .filter((name) => !isEmptyByDesign(name));
   found.push(...leases.filter((name) => name.includes('tfstate')).map((name) => `Lease ${name}`));
@@ -73,5 +80,14 @@ function wasWrittenOnWaking(createdAt: string, { faults }: Known): boolean {
   const sinceWaking = ({ to }: Fault) => Date.parse(createdAt) - to;
   return faults.some(
     (fault) => fault.kind === 'freeze' && sinceWaking(fault) > -1000 && sinceWaking(fault) < WAKING_MS,
+  );
+}
+
+function isLockOfKilledInit(info: string | undefined, { faults }: Known): boolean {
+  const { Operation: operation, Who: who, Created: created } = JSON.parse(info ?? '{}');
+  const isSoonAfter = (time: number) => time >= Date.parse(created) && time < Date.parse(created) + INIT_LOCK_MS;
+  return (
+    operation === 'init' &&
+    faults.some(({ kind, pod, from }) => /kill-pod|wipe/.test(kind) && who.endsWith(`@${pod}`) && isSoonAfter(from))
   );
 }

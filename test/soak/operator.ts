@@ -51,7 +51,7 @@ export class Operator {
     const { message = '' } = conditionOf(workspace, 'Synced') ?? {};
     const lock = message.match(/lock (\S+) is held by \S+ for init/)?.[1];
     const isStuck = /remove it in the backend|cannot release.*already locked/s.test(message);
-    if (!lock || !isStuck || this.#answered.has(lock)) return;
+    if (!lock || !isStuck || this.#answered.has(lock) || this.#isRunning(this.#users.wishes.get(name))) return;
     this.#answered.add(lock);
     if (whyLocked(name, message, evidence)) this.#verdicts.count('person: removed a lock of init in the backend', lock);
     else this.#verdicts.fail(`${name} needed a person: ${message}`);

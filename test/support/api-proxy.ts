@@ -6,9 +6,9 @@ import type { ControlPlane } from '../cluster/control-plane.ts';
 
 /**
  * `refuse` answers 503 without asking the API server. A function runs once that has answered, in place of passing the
- * answer on.
+ * answer on. A promise holds the request back until it settles.
  */
-export type Interference = 'refuse' | (() => unknown) | undefined;
+export type Interference = 'refuse' | (() => unknown) | Promise<void> | undefined;
 
 /** A kubeconfig for a provider whose single requests to the real API server a test can interfere with. */
 export async function proxiedApiAccess(
@@ -16,8 +16,8 @@ export async function proxiedApiAccess(
   onTestFinished: (end: () => void) => void,
   interfere: (request: IncomingMessage) => Interference,
 ): Promise<string> {
-  const server = createServer((incoming, response) => {
-    const interference = interfere(incoming);
+  const server = createServer(async (incoming, response) => {
+    const interference = await interfere(incoming);
     if (interference === 'refuse') return void response.writeHead(503).end();
     const headers = { ...incoming.headers, host: new URL(apiServer.url).host };
     const outgoing = request(

@@ -62,6 +62,13 @@ test.each([
   expect(unrecordedOf({ 'a.b': creation }, state, wasInterrupted)).toHaveLength(isUnrecorded ? 1 : 0);
 });
 
+test("a creation that never ended is unrecorded if the state has only an earlier run's resource there", () => {
+  const state = { resources: ['a.b'], ids: new Map([['a.b', 'first']]) };
+  const lostBeside = (id: string) =>
+    unrecordedOf({ 'a.b': { status: 'started' } }, state, true, [{ address: 'a.b', id }]);
+  expect([lostBeside('first'), lostBeside('other')]).toEqual([[{ address: 'a.b' }], []]);
+});
+
 test('a journal that outgrows its limit keeps what is in flight and what is newest', () => {
   const made = Array.from({ length: 5000 }, (_, n) => [`a.b[${n}]`, { status: 'made', id: 'x'.repeat(200) }]);
   const journal = bounded(Object.fromEntries([['slow.one', { status: 'started' }], ...made]));

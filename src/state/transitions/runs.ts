@@ -55,7 +55,8 @@ export const noteRunDead = transition((record) => {
 export const closeRun = (state: State, interruption: string | undefined): Transition =>
   transition((record) => {
     const { journal = {}, ended } = record.run ?? {};
-    record.unrecorded = mergeUnrecorded(record.unrecorded, unrecordedOf(journal, state, ended === 'interrupted'));
+    const lost = unrecordedOf(journal, state, ended === 'interrupted', record.unrecorded);
+    record.unrecorded = mergeUnrecorded(record.unrecorded, lost);
     record.run = undefined;
     record.interruption ??= interruption;
   });

@@ -39,6 +39,7 @@ async function close(pass: Pass, run: Run, state: State): Promise<void> {
   const message = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host} was interrupted`;
   const holds = wasInterrupted && workspace.spec.forProvider.onInterruptedApply === 'Hold';
   const isFailure = wasInterrupted && run.operation !== 'forget';
+  const earlier = record.value.unrecorded;
   let { journal } = run;
   const isOpen = await record.updateIf(
     (value) => {
@@ -51,7 +52,7 @@ async function close(pass: Pass, run: Run, state: State): Promise<void> {
     dropRecorded(state),
     isFailure && noteFailure({ run: run.id, operation: run.operation === 'destroy' ? 'delete' : 'update', message }),
   );
-  const lost = isOpen ? unrecordedOf(journal, state, wasInterrupted) : [];
+  const lost = isOpen ? unrecordedOf(journal, state, wasInterrupted, earlier) : [];
   if (wasInterrupted || lost.length > 0) {
     const closed = await chronicle.amend(run, lost, message);
     if (closed && run.operation !== 'forget') findings.atProvider.lastApply = lastApplyOf(closed);

@@ -38,6 +38,9 @@ export async function receiveState(pass: Pass): Promise<Outcome | undefined> {
   }
 
   const sources = await candidateSources(pass, movedFrom);
+  // Another pod may have made the move since we read the record, which leaves a source that seems never to have existed.
+  if (sources.length > 0) await record.reload();
+  if (hasState(record.value)) return { next: 'again' };
   // A move that has begun must end before any other is thought of.
   const movable = sources.filter((source) => verdictOn(pass, source) === 'move');
   const chosen = movable.find((source) => source.record.value.moved) ?? movable[0];
