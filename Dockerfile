@@ -1,8 +1,8 @@
-# Holds node at /usr/local/bin/node, and npm.
-ARG NODE_IMAGE=docker.io/library/node:24-trixie-slim
+# Holds node at /usr/local/bin/node, and npm. Pinned, since 24.17 and 24.18 cannot match an IPv6 address in a certificate.
+ARG NODE_IMAGE=docker.io/library/node:24.16.0-trixie-slim
 # The same Debian release as NODE_IMAGE, or a later one.
 ARG BASE_IMAGE=docker.io/library/debian:trixie-slim
-ARG TOFU_VERSION=1.11.5
+ARG TOFU_VERSION=1.12.6
 
 # The first two stages run on the builder's own platform, so only apt is ever emulated.
 FROM --platform=$BUILDPLATFORM ${NODE_IMAGE} AS bundle
@@ -19,7 +19,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends ca-certifica
 ARG TARGETARCH
 ARG TOFU_VERSION
 # Separated by spaces. Each is installed under its minor version, as in tofu-1.10.
-ARG OTHER_TOFU_VERSIONS=1.10.8
+ARG OTHER_TOFU_VERSIONS="1.11.14 1.10.10"
 ARG TOFU_RELEASES=https://github.com/opentofu/opentofu/releases/download
 COPY package/image/fetch-tofu.sh /
 RUN sh /fetch-tofu.sh "$TOFU_RELEASES" "$TARGETARCH" /out "$TOFU_VERSION" $OTHER_TOFU_VERSIONS

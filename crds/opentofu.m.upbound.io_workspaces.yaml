@@ -72,13 +72,14 @@ spec:
                         source such as GitRepository::namespace/name. ConfigMap:
                         the name of a ConfigMap whose keys are its files."
                     remotePullPolicy:
+                      default: Always
                       type: string
                       enum:
                         - Always
                         - IfNotPresent
-                      description: For Remote and Flux. Always, the default, looks for a new revision
-                        on each poll; IfNotPresent only when the address changes
-                        or the pod has no copy.
+                      description: For Remote and Flux. Always looks for a new revision on each poll;
+                        IfNotPresent only when the address changes or the pod
+                        has no copy.
                     tofuVersion:
                       type: string
                       description: "Picks among the installed tofu binaries: a version such as

@@ -22,7 +22,7 @@ export async function namesIn(directory: string): Promise<string[]> {
 }
 
 /** Readers see the old content or the new. A symbolic link at `path` is replaced, not followed. */
-export async function replaceFile(path: string, content: string | Uint8Array): Promise<void> {
+export async function replaceFile(path: string, content: string | Uint8Array | AsyncIterable<Buffer>): Promise<void> {
   const draft = join(dirname(path), `.draft-${randomUUID()}`);
   try {
     await writeFile(draft, content, { mode: 0o600, flag: 'wx' });

@@ -1,6 +1,6 @@
 /** Why work was told to stop: the reason of an AbortSignal. */
 export class Interruption extends Error {
-  readonly kind: 'timeout' | 'shutdown' | 'limit' | 'claim' | 'cancel' | 'handover';
+  readonly kind: 'timeout' | 'shutdown' | 'limit' | 'memory' | 'claim' | 'cancel' | 'handover';
   /** How long tofu then has to save its state and exit before it is killed. */
   readonly graceMs: number;
 

@@ -1,14 +1,52 @@
-import { isSafeNumber, LosslessNumber, parse, stringify } from 'lossless-json';
+import { randomUUID } from 'node:crypto';
+import { isSafeNumber, LosslessNumber, stringify } from 'lossless-json';
 
 export type Json = null | boolean | number | LosslessNumber | string | Json[] | { [key: string]: Json };
 
-// A double holds any 15 digits, so text without a longer number or a huge exponent can take the native parser.
+/** How deep a user's value may be nested. */
+const MAX_NESTING = 200;
+/**
+ * Anything deeper is read as null, so that no input can overflow the stack of the code that walks it. A value that was
+ * cut is still deeper than `MAX_NESTING`, and so is refused wherever it would be used.
+ */
+export const READ_NESTING = 256;
+
+// A double holds any 15 digits, so only a longer number or a huge exponent needs care.
 const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d{3})/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d[\d.eE+-]*)/g;
+/** Node 20 gives a reviver no access to a number's digits, so they pass the native parser as a string with this prefix. */
+const DIGITS = randomUUID();
 
 /** Like JSON.parse, but a number that a double would change stays exact. */
 export function parseExact(text: string): unknown {
-  if (!LONG_NUMBER.test(text)) return JSON.parse(text);
-  return parse(text, null, (digits) => (isExactAsDouble(digits) ? Number(digits) : new LosslessNumber(digits)));
+  // Also where it is parsed again, since the patterns take linear time only on valid JSON.
+  const parsed: unknown = JSON.parse(text);
+  if (!LONG_NUMBER.test(text)) return revive(parsed, 0);
+  const quoted = text.replace(STRING_OR_NUMBER, (token, digits?: string) =>
+    digits && !isExactAsDouble(digits) ? `"${DIGITS}${digits}"` : token,
+  );
+  return revive(JSON.parse(quoted), 0);
+}
+
+function revive(value: unknown, depth: number): unknown {
+  if (typeof value === 'string')
+    return value.startsWith(DIGITS) ? new LosslessNumber(value.slice(DIGITS.length)) : value;
+  if (typeof value !== 'object' || value === null) return value;
+  if (depth >= READ_NESTING) return null;
+  if (Array.isArray(value)) return value.map((item) => revive(item, depth + 1));
+  const members = value as Record<string, unknown>;
+  for (const key of Object.keys(members)) members[key] = revive(members[key], depth + 1);
+  return members;
+}
+
+export function requireShallow(subject: string, value: unknown): void {
+  if (nestingOf(value) > MAX_NESTING)
+    throw new Error(`${subject} is nested deeper than the limit of ${MAX_NESTING} levels`);
+}
+
+function nestingOf(value: unknown): number {
+  if (!Array.isArray(value) && !isJsonObject(value)) return 0;
+  return 1 + Object.values(value).reduce((deepest: number, item) => Math.max(deepest, nestingOf(item)), 0);
 }
 
 function isExactAsDouble(digits: string): boolean {

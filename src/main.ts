@@ -20,12 +20,15 @@ import { createLogger } from './process/log.ts';
 import { Shutdown } from './process/shutdown.ts';
 import { Relay } from './relay/relay.ts';
 import { defaultConcurrency, readCapacity } from './scheduler/capacity.ts';
+import { findMemoryCgroup } from './scheduler/cgroup.ts';
+import { MemoryGuard } from './scheduler/memory-guard.ts';
 import { QueueMetrics } from './scheduler/metrics.ts';
 import { EVERYTHING, Replicas } from './scheduler/replicas.ts';
 import { Sources } from './source/sources.ts';
-import { identifyProcess } from './state/liveness.ts';
+import { hasEnded, identifyProcess } from './state/liveness.ts';
+import { processIdentity } from './state/record-schema.ts';
 import { Store } from './state/store.ts';
-import { findBinaries, listVersions } from './tofu/binaries.ts';
+import { findBinaries, listVersions, warningAbout } from './tofu/binaries.ts';
 import { collect } from './workdir/collector.ts';
 import { Layout } from './workdir/layout.ts';
 import { ProviderStore } from './workdir/provider-store.ts';
@@ -79,8 +82,16 @@ async function main(): Promise<void> {
     'provider started',
   );
 
+  for (const warning of binaries.flatMap((binary) => warningAbout(binary) ?? [])) log.warn(warning);
+  if (flags.enableExternalSecretStores)
+    log.warn('external secret stores are not supported, so publishConnectionDetailsTo has no effect');
+
   const housekeeping = { intervalMs: flags.gcInterval, log };
-  await performDuties(flags, electionFor(services, namespace, settings.labelSelector), shutdown, log, {
+  const election = electionFor(services, namespace, settings.labelSelector, {
+    description: JSON.stringify(services.process),
+    hasEnded: async (other) => hasEnded(processIdentity.parse(JSON.parse(other)), services.process),
+  });
+  await performDuties(flags, election, shutdown, log, {
     serveWorkspaces: (signal) => {
       isStandby = false;
       startHousekeeping('garbage collection', { ...housekeeping, signal }, () =>
@@ -171,6 +182,7 @@ async function createServices(
     relay: flags.fastDriftChecks ? new Relay({ directory: join(layout.root, 'schemas') }) : undefined,
     sources: new Sources({ directory: join(layout.root, 'sources'), client }),
     binaries: await findBinaries(env.PATH ?? ''),
+    memoryGuard: new MemoryGuard(findMemoryCgroup(), log),
     metrics: new WorkspaceMetrics(registry),
     store: new Store(client, stateNamespace),
     process: await identifyProcess(),

@@ -1,9 +1,9 @@
-/** UTF-8 without a byte order mark, from a file as an editor or PowerShell saved it. */
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
+
+/** UTF-8 without a byte order mark, from a file as an editor or PowerShell saved it. Without a mark, it stays as it is. */
 export function asPlainUtf8(content: Buffer): Buffer {
-  if (content[0] === 0xef && content[1] === 0xbb && content[2] === 0xbf) return content.subarray(3);
-  if (content[0] === 0xff && content[1] === 0xfe) return Buffer.from(new TextDecoder('utf-16le').decode(content));
-  if (content[0] === 0xfe && content[1] === 0xff) return Buffer.from(new TextDecoder('utf-16be').decode(content));
-  return content;
+  const encoding = getBOMEncoding(content);
+  return encoding ? Buffer.from(new TextDecoder(encoding).decode(content)) : content;
 }
 
 export function truncate(text: string, maxLength: number): string {

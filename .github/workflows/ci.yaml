@@ -20,7 +20,14 @@ env:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        # The versions of the Dockerfile.
+        tofu: [1.12.6, 1.11.14, 1.10.10]
+    env:
+      TOFU_VERSION: ${{ matrix.tofu }}
     steps:
       - uses: actions/checkout@v5
         with: { persist-credentials: false }
@@ -28,6 +35,7 @@ jobs:
         with: { node-version: 24 }
       - run: sudo apt-get update && sudo apt-get install --yes openssh-server
       - run: npm test
+      - run: npm run test:backends
 
   image-test:
     runs-on: ubuntu-24.04
@@ -62,7 +70,7 @@ jobs:
           for platform in linux/amd64 linux/arm64; do
             docker buildx build --platform "$platform" --load --tag smoke .
             docker run --rm --platform "$platform" --entrypoint sh smoke \
-              -ec 'crossplane-opentofu-provider --version; tofu version; tofu-1.10 version'
+              -ec 'crossplane-opentofu-provider --version; tofu version; tofu-1.11 version; tofu-1.10 version'
           done
       - run: npm ci
       - run: npm run package -- --image "$RUNNER_TEMP/image"

@@ -5,7 +5,7 @@ metadata:
   name: provider-opentofu-flux
 rules:
   - apiGroups: [source.toolkit.fluxcd.io]
-    resources: [gitrepositories, ocirepositories, buckets]
+    resources: [gitrepositories, ocirepositories, buckets, externalartifacts]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

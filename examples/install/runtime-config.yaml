@@ -32,7 +32,8 @@ spec:
                 - --leader-election
               # tofu and its provider plugins count too. Raise the memory along with --max-reconcile-rate.
               resources:
-                requests: { cpu: 500m, memory: 1Gi }
+                # When a node's disk fills, the kubelet first evicts the pods that use more than they asked for.
+                requests: { cpu: 500m, memory: 1Gi, ephemeral-storage: 10Gi }
                 limits: { memory: 4Gi }
               securityContext:
                 allowPrivilegeEscalation: false

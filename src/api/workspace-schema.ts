@@ -25,9 +25,9 @@ function forProvider(scope: Scope) {
     remotePullPolicy: z
       .enum(['Always', 'IfNotPresent'])
       .describe(
-        'For Remote and Flux. Always, the default, looks for a new revision on each poll; IfNotPresent only when the address changes or the pod has no copy.',
+        'For Remote and Flux. Always looks for a new revision on each poll; IfNotPresent only when the address changes or the pod has no copy.',
       )
-      .optional(),
+      .default('Always'),
     tofuVersion: text(
       'Picks among the installed tofu binaries: a version such as "1.10" or a constraint such as ">= 1.9, < 1.11". When absent, the default is used unless the module\'s required_version refuses it.',
     ).optional(),

@@ -22,15 +22,15 @@ export async function sequenceToFollow(target: Target): Promise<number> {
 
 async function followRun(target: Target, sequence: number): Promise<void> {
   const follower = new LogFollower(target, sequence);
-  let applyingAt = Date.now();
+  let applyingAt = performance.now();
   await pollUntil(async () => {
     if ((await follower.advance()) || !(await target.refresh())) return true;
     if (isApplying(target.workspace)) {
-      applyingAt = Date.now();
+      applyingAt = performance.now();
       follower.showProgress();
     }
     // An apply that met a lock leaves no entry.
-    return Date.now() - applyingAt > ENTRY_DELAY_MS;
+    return performance.now() - applyingAt > ENTRY_DELAY_MS;
   });
   if (follower.latest) describe(target, follower.latest);
 }

@@ -65,7 +65,7 @@ async function awaitAnswer(
   const lastApply = (): string => JSON.stringify(target.workspace.status?.atProvider?.lastApply);
   const before = lastApply();
   const progress = follower ?? new LogFollower(target, 0);
-  let remindAt = Date.now() + SILENCE_MS;
+  let remindAt = performance.now() + SILENCE_MS;
   let exists = true;
   await waitFor(target, timeoutMs, async () => {
     exists = await target.refresh();
@@ -77,7 +77,7 @@ async function awaitAnswer(
       return false;
     }
     if (isHandled(target, token)) return true;
-    if (Date.now() > remindAt) {
+    if (performance.now() > remindAt) {
       remindAt = Infinity;
       terminal.note('No answer yet: the provider is planning, busy with other Workspaces, or not running.');
     }

@@ -8,6 +8,7 @@ import { exists, parseState } from '../tofu/state.ts';
 // The rules for putting a state in place of the current one. No I/O.
 
 export interface Incoming extends StateFile {
+  content: Buffer;
   isEncrypted: boolean;
   /** Whether it has anything whose loss must be noticed. An encrypted one is taken to. */
   hasContent: boolean;
@@ -20,24 +21,25 @@ export interface Change {
   force: boolean;
 }
 
-export function parseIncoming(content: Buffer): Incoming | undefined {
-  const file = asStateFile(asPlainUtf8(content));
-  if (!file?.lineage || !Number.isSafeInteger(file.serial) || file.serial < 0) return undefined;
-  const text = file.content.toString();
+export async function parseIncoming(saved: Buffer): Promise<Incoming | undefined> {
+  const content = asPlainUtf8(saved);
+  const header = await asStateFile(content);
+  if (!header?.lineage || !Number.isSafeInteger(header.serial) || header.serial < 0) return undefined;
+  const file = { ...header, content };
   try {
-    const state = parseState(text);
+    const state = await parseState(content);
     if (state) return { ...file, isEncrypted: false, hasContent: exists(state) };
   } catch {
     // Its resources are not in the shape that tofu writes.
     return undefined;
   }
-  const envelope: unknown = JSON.parse(text);
+  const envelope: unknown = JSON.parse(content.toString());
   const isEncrypted = isJsonObject(envelope) && typeof envelope.encrypted_data === 'string';
   return isEncrypted ? { ...file, isEncrypted, hasContent: true } : undefined;
 }
 
 /** The file as it is to be stored. Throws if it does not follow from what the record has. */
-export function admit(record: WorkspaceRecord, file: Incoming, change: Change): Incoming {
+export async function admit(record: WorkspaceRecord, file: Incoming, change: Change): Promise<Incoming> {
   const refuse = (problem: string): void => {
     if (!change.force) throw new Error(`${problem}. If you are sure, add --force`);
   };
@@ -62,13 +64,12 @@ export function admit(record: WorkspaceRecord, file: Incoming, change: Change): 
 }
 
 /** Edits the text, so that every other byte stays. A resource may have a "serial" too, so the result is checked. */
-function withSerial(file: Incoming, serial: number): Incoming {
+async function withSerial(file: Incoming, serial: number): Promise<Incoming> {
   const text = file.content.toString();
   for (const { index, 0: match } of text.matchAll(new RegExp(`"serial"\\s*:\\s*${file.serial}(?=\\s*[,}])`, 'g'))) {
-    const edited = asStateFile(
-      Buffer.from(`${text.slice(0, index)}"serial": ${serial}${text.slice(index + match.length)}`),
-    );
-    if (edited?.serial === serial) return { ...file, ...edited };
+    const content = Buffer.from(`${text.slice(0, index)}"serial": ${serial}${text.slice(index + match.length)}`);
+    const edited = await asStateFile(content);
+    if (edited?.serial === serial) return { ...file, ...edited, content };
   }
   throw new Error(`cannot raise its serial; set it to ${serial} in the file`);
 }

@@ -21,7 +21,7 @@ export async function push(target: StateTarget, path: string, { force = false }:
   const { record, live } = target;
   const source = path === '-' ? 'standard input' : path;
   const content = await explain(`cannot read ${source}`, () => (path === '-' ? buffer(process.stdin) : readFile(path)));
-  const file = parseIncoming(content);
+  const file = await parseIncoming(content);
   if (!file) throw new Error(`${source} is not a whole state of format 4; make one with "tofu state pull"`);
   await requireWritable(target);
   const { stateNamespace } = target.cluster.options;
@@ -40,7 +40,7 @@ export async function restore(target: StateTarget, id: string, { force = false }
   await requireWritable(target);
   const { blob } = target.version(id);
   await explain(`cannot restore version ${id}`, async () => {
-    const file = parseIncoming(await target.record.blobs.get(blob));
+    const file = await parseIncoming(await target.record.blobs.get(blob));
     if (!file) throw new Error('it is not a state of format 4');
     await store(target, file, { isRestore: true, force });
   });
@@ -85,7 +85,7 @@ async function store(target: StateTarget, incoming: Incoming, intent: Omit<Chang
   const { record, tofuWorkspace } = target;
   const current = versionOf(record.value, 'current', tofuWorkspace);
   if (current?.blob.sha256 === incoming.sha256) return target.terminal.print(['That is the current state already.']);
-  const file = admit(record.value, incoming, { ...intent, tofuWorkspace });
+  const file = await admit(record.value, incoming, { ...intent, tofuWorkspace });
   const checked = JSON.stringify(record.value.states);
   const version = await uploadState(record, tofuWorkspace, file);
   const isStored = ({ states }: WorkspaceRecord): boolean => states.some(({ blob }) => blob.id === version.blob.id);

@@ -11,10 +11,12 @@ import type { QueueMetrics } from '../scheduler/metrics.ts';
 import { type Rerun, WorkQueue } from '../scheduler/queue.ts';
 import { withConditions } from './conditions.ts';
 import { controllerOf } from './ownership.ts';
+import { isHeldByFinalizer, releaseUsage } from './usage.ts';
 
 const IN_USE_FINALIZER = 'in-use.crossplane.io';
 const IN_USE_MESSAGE = 'Blocking deletion while usages still exist';
 const RECHECK: Rerun = { urgency: 'retry', afterMs: 2000 };
+const AFTER_DESTROY: Rerun = { urgency: 'check', afterMs: 5000 };
 /** A burst of new Workspaces leads to one write of the count, not one each. */
 const SETTLE_MS = 300;
 const CONCURRENCY = 2;
@@ -54,7 +56,8 @@ function useOf(usage: Usage): Use | null {
 export class ConfigController {
   readonly #options: ConfigControllerOptions;
   readonly #queue: WorkQueue;
-  readonly #usages: Informer<Usage, Use | null>[];
+  readonly #usages: Informer<Usage, { use: Use | null; isHeld: boolean }>[];
+  readonly #releases = new WorkQueue({ concurrency: CONCURRENCY, run: (key) => this.#release(key) });
   readonly #configs: Informer<Config, true>[];
   /** Workspaces that were seen to go, whose usages the garbage collector has yet to remove. */
   readonly #gone = new Set<string>();
@@ -69,14 +72,15 @@ export class ConfigController {
     this.#queue = new WorkQueue({ concurrency: CONCURRENCY, observer, run: (key) => this.#run(key) });
     this.#usages = Object.values(FAMILIES).map(
       ({ usage: resource }) =>
-        new Informer<Usage, Use | null>({
+        new Informer({
           client,
           log,
           resource,
-          summarize: useOf,
-          onChange: (_, now, before) => {
-            if (before && !now) this.#gone.delete(before.uid);
-            for (const use of [now, before]) if (use) this.#recountSoon(use.config);
+          summarize: (usage: Usage) => ({ use: useOf(usage), isHeld: isHeldByFinalizer(usage) }),
+          onChange: (key, now, before) => {
+            if (now?.isHeld) this.#releases.add(key, 'change');
+            if (before?.use && !now?.use) this.#gone.delete(before.use.uid);
+            for (const use of [now?.use, before?.use]) if (use) this.#recountSoon(use.config);
           },
         }),
     );
@@ -95,12 +99,12 @@ export class ConfigController {
 
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([...this.#usages, ...this.#configs].map((informer) => informer.run(signal)));
-    await this.#queue.stop();
+    await Promise.all([this.#queue.stop(), this.#releases.stop()]);
   }
 
   workspaceGone(name: ObjectName, uid: string): void {
     for (const { items } of this.#usages) {
-      const use = items.get(keyOf({ namespace: name.namespace, name: uid }));
+      const use = items.get(keyOf({ namespace: name.namespace, name: uid }))?.use;
       if (!use) continue;
       this.#gone.add(uid);
       this.#recountSoon(use.config);
@@ -131,12 +135,22 @@ export class ConfigController {
     }
   }
 
+  async #release(key: string): Promise<Rerun | undefined> {
+    try {
+      return (await releaseUsage(this.#options.client, nameOf(key))) ? undefined : AFTER_DESTROY;
+    } catch (error) {
+      if (error instanceof ObjectGone) return undefined;
+      this.#options.log.warn({ usage: key, problem: messageOf(error) }, 'cannot remove the finalizer of a usage');
+      return RECHECK;
+    }
+  }
+
   async #account(editor: Editor<Config>, key: string): Promise<Rerun | undefined> {
     const config = editor.latest;
     const deleting = Boolean(config.metadata.deletionTimestamp);
     const users = this.#count(
       key,
-      this.#usages.flatMap(({ items }) => [...items.values()]),
+      this.#usages.flatMap(({ items }) => [...items.values()].map(({ use }) => use)),
     );
     if (deleting && users === 0) {
       // The watch may lag behind a usage that was made a moment ago.

@@ -1,5 +1,4 @@
 import type { IncomingMessage } from 'node:http';
-import { text } from 'node:stream/consumers';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { findCause, hasCode, messageOf } from '../errors.ts';
@@ -44,6 +43,8 @@ export interface ClientOptions {
 
 const JSON_TYPE = 'application/json';
 const PAGE_SIZE = 250;
+/** Anyone can fill a page with objects of a megabyte each. It is then asked for again with fewer. */
+const MAX_PAGE_BYTES = 8 << 20;
 const MAX_ATTEMPTS = 6;
 
 /** Plain objects in and out: client-node's models would drop unknown fields and round large numbers. */
@@ -78,12 +79,25 @@ export class KubeClient {
   async *pages<T>(resource: Resource, selection: Selection): AsyncGenerator<Page<T>> {
     const headers = { accept: accepted(selection, 'PartialObjectMetadataList') };
     let next: string | undefined;
-    do {
-      const path = selectionPath(resource, selection, { limit: String(PAGE_SIZE), continue: next });
-      const page = await this.#call<Page<T>>('GET', path, undefined, headers);
+    let limit = PAGE_SIZE;
+    for (;;) {
+      const path = selectionPath(resource, selection, { limit: String(limit), continue: next });
+      const page = await this.#call<Page<T>>(
+        'GET',
+        path,
+        undefined,
+        headers,
+        limit > 1 ? MAX_PAGE_BYTES : undefined,
+      ).catch(unlessTooLarge);
+      if (!page) {
+        limit = Math.ceil(limit / 4);
+        continue;
+      }
       yield { ...page, items: page.items ?? [] };
       next = page.metadata.continue;
-    } while (next);
+      if (!next) return;
+      limit = Math.min(Math.ceil(limit * 1.25), PAGE_SIZE);
+    }
   }
 
   async list<T>(resource: Resource, selection: Selection = {}): Promise<T[]> {
@@ -138,7 +152,13 @@ export class KubeClient {
     return this.#open({ method: 'GET', path, headers, signal });
   }
 
-  async #call<T>(method: string, path: string, body?: unknown, headers?: Record<string, string>): Promise<T> {
+  async #call<T>(
+    method: string,
+    path: string,
+    body?: unknown,
+    headers?: Record<string, string>,
+    maxBytes?: number,
+  ): Promise<T> {
     const timeoutMs = this.#options.timeoutMs ?? 30_000;
     const deadline = new AbortController();
     const timer = setTimeout(() => deadline.abort(), timeoutMs);
@@ -147,9 +167,9 @@ export class KubeClient {
       const request = { method, path: this.#withFieldManager(method, path), body: content, signal: deadline.signal };
       const length = { 'content-length': String(Buffer.byteLength(content ?? '')) };
       const response = await this.#open({ ...request, headers: { 'content-type': JSON_TYPE, ...length, ...headers } });
-      return parseExact(await text(response)) as T;
+      return parseExact(await textOf(response, maxBytes)) as T;
     } catch (cause) {
-      if (cause instanceof ApiError) throw cause;
+      if (cause instanceof ApiError || cause instanceof TooLarge) throw cause;
       const reason = deadline.signal.aborted ? `no answer in ${timeoutMs / 1000}s` : messageOf(cause);
       throw new ApiError(0, `cannot reach the API server: ${reason}`);
     } finally {
@@ -173,7 +193,7 @@ export class KubeClient {
       const code = response.statusCode ?? 0;
       this.#options.onResponse?.(request.method, code);
       if (code >= 200 && code < 300) return response;
-      const body = await text(response);
+      const body = await textOf(response);
       if (code !== 429 || attempt === MAX_ATTEMPTS) throw new ApiError(code, refusalMessage(code, body));
       const seconds = Math.min(Number(response.headers['retry-after']) || 1, 5);
       await delay(seconds * 1000, undefined, { signal: request.signal });
@@ -213,6 +233,23 @@ export async function retryOnConflict<T>(work: (attempt: number) => Promise<T>):
       await delay(Math.random() * 20 * attempt);
     }
   }
+}
+
+class TooLarge extends Error {}
+
+function unlessTooLarge(error: unknown): undefined {
+  if (!(error instanceof TooLarge)) throw error;
+}
+
+async function textOf(response: IncomingMessage, maxBytes = Number.POSITIVE_INFINITY): Promise<string> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of response) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > maxBytes) throw new TooLarge();
+  }
+  return Buffer.concat(chunks).toString();
 }
 
 function refusalMessage(code: number, body: string): string {

@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { messageOf } from '../errors.ts';
+import { proxyFor } from '../proxy.ts';
 
 const POD_NAMESPACE_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/namespace';
 
@@ -23,10 +24,19 @@ export function chooseKubeConfig(env: NodeJS.ProcessEnv, { kubeconfig, context }
   const candidates = kubeconfig ? [kubeconfig] : candidatesIn(env);
   const config = candidates.some((path) => existsSync(path)) ? fromFiles(candidates) : loadKubeConfig(env);
   if (context) config.setCurrentContext(context);
-  if (config.getContextObject(config.currentContext)) return config;
+  if (config.getContextObject(config.currentContext)) return withProxy(config, env);
   const problem = config.currentContext ? `no context "${config.currentContext}"` : 'no current context';
   const known = config.contexts.map(({ name }) => name).join(', ') || 'none';
   throw new Error(`the kubeconfig has ${problem}; choose one with --context (it has: ${known})`);
+}
+
+/** Not for the provider, whose HTTPS_PROXY has always been for downloads and for tofu alone. */
+function withProxy(config: KubeConfig, env: NodeJS.ProcessEnv): KubeConfig {
+  config.clusters = config.clusters.map((cluster) => ({
+    ...cluster,
+    proxyUrl: cluster.proxyUrl ?? (URL.canParse(cluster.server) ? proxyFor(new URL(cluster.server), env) : undefined),
+  }));
+  return config;
 }
 
 function candidatesIn(env: NodeJS.ProcessEnv): string[] {

@@ -26,12 +26,17 @@ export interface EventSource {
 
 const MAX_MESSAGE_LENGTH = 1024;
 const MAX_REMEMBERED = 4096;
+/** As in client-go. */
+const BURST = 25;
+const REFILL_MS = 5 * 60_000;
 
 /** Writes core/v1 events. One that repeats raises the count of the first. */
 export class EventRecorder {
   readonly #client: KubeClient;
   readonly #log: Logger;
   readonly #recent = new LRUCache<string, { namespace: string; name: string; count: number }>({ max: MAX_REMEMBERED });
+  /** For each object and reason, when its allowance of new warnings is whole again. */
+  readonly #refilledAt = new LRUCache<string, number>({ max: MAX_REMEMBERED });
   readonly #fallbackNamespace: string;
 
   /** A namespace that is being deleted takes no events, so those of its objects go to `fallbackNamespace`. */
@@ -50,6 +55,15 @@ export class EventRecorder {
     }
   }
 
+  /** An error whose words differ at each retry would otherwise make a new event every minute. */
+  #mayAdd(key: string): boolean {
+    const now = performance.now();
+    const refilledAt = Math.max(this.#refilledAt.get(key) ?? now, now) + REFILL_MS;
+    if (refilledAt - now > BURST * REFILL_MS + 1) return false;
+    this.#refilledAt.set(key, refilledAt);
+    return true;
+  }
+
   async #write({ apiVersion, kind, metadata }: EventSubject, source: EventSource, event: Event): Promise<void> {
     const namespace = metadata.namespace ?? 'default';
     const identity = fingerprint(metadata.uid, event);
@@ -64,6 +78,7 @@ export class EventRecorder {
         if (!hasCode(error, 404)) throw error;
       }
     }
+    if (event.type === 'Warning' && !this.#mayAdd(`${metadata.uid} ${event.reason}`)) return;
     const name = `${metadata.name.slice(0, 200).replace(/[-.]+$/, '')}.${randomBytes(8).toString('hex')}`;
     const { uid, resourceVersion } = metadata;
     const object = {

@@ -27,6 +27,8 @@ type WatchEvent<T> =
   | { type: 'ERROR'; object: { code: number; message: string } };
 
 const MAX_RETRY_MS = 5000;
+/** The version is invalid, its kind is gone, it has expired, or it is ahead of an etcd that was restored. */
+const PLACE_IS_LOST = [400, 404, 410, 504];
 
 /**
  * Lists a kind and follows its changes until stopped. client-node's informer ends at the first error, never
@@ -61,22 +63,22 @@ export class Informer<T extends KubeObject, Summary> {
     let failures = 0;
     let lastProblem = '';
     while (!signal.aborted) {
-      const startedAt = Date.now();
+      const startedAt = performance.now();
       try {
         this.#resourceVersion ??= await this.#list();
         await this.#watch(this.#resourceVersion, signal);
         lastProblem = '';
       } catch (error) {
         if (signal.aborted) break;
-        // Only a refusal says that our place in the history is lost; after a network error we go on from it.
-        if (error instanceof ApiError && error.code !== 0) this.#resourceVersion = undefined;
+        // A server that is away, overloaded or not yet sure of our rights is the last that needs a full list.
+        if (hasCode(error, ...PLACE_IS_LOST)) this.#resourceVersion = undefined;
         if (hasCode(error, 404) && this.#items.size === 0) this.#enter('absent');
         const problem = messageOf(error);
         const level = hasCode(error, 404, 410) ? 'info' : 'warn';
         if (problem !== lastProblem) log[level]({ ...resource, problem }, 'cannot watch; trying again');
         lastProblem = problem;
       }
-      failures = Date.now() - startedAt > MAX_RETRY_MS ? 0 : failures + 1;
+      failures = performance.now() - startedAt > MAX_RETRY_MS ? 0 : failures + 1;
       const waitMs = Math.min(100 * 2 ** failures, MAX_RETRY_MS) * (0.5 + Math.random() / 2);
       await pause(waitMs, signal);
     }
@@ -89,11 +91,14 @@ export class Informer<T extends KubeObject, Summary> {
   }
 
   async #list(): Promise<string> {
-    const { client, resource, selection = {}, summarize } = this.#options;
+    const { client, resource, selection = {} } = this.#options;
     const listed = new Map<string, Summary>();
     let resourceVersion = '';
     for await (const page of client.pages<T>(resource, selection)) {
-      for (const object of page.items) listed.set(keyOf(object.metadata), summarize(object));
+      for (const object of page.items) {
+        const summary = this.#summarize(object);
+        if (summary !== undefined) listed.set(keyOf(object.metadata), summary);
+      }
       resourceVersion = page.metadata.resourceVersion;
     }
     const before = this.#items;
@@ -136,10 +141,25 @@ export class Informer<T extends KubeObject, Summary> {
     if (event.type === 'BOOKMARK') return;
     const key = keyOf(event.object.metadata);
     const before = this.#items.get(key);
-    const now = event.type === 'DELETED' ? undefined : this.#options.summarize(event.object);
+    const now = event.type === 'DELETED' ? undefined : this.#summarize(event.object);
     if (now === undefined) this.#items.delete(key);
     else this.#items.set(key, now);
     this.#notify(key, now, before);
+  }
+
+  /** An object that cannot be read stays as it was last known, since it must not be taken for deleted. */
+  #summarize(object: T): Summary | undefined {
+    const { log, resource, summarize } = this.#options;
+    const key = keyOf(object.metadata);
+    try {
+      return summarize(object);
+    } catch (error) {
+      log.error(
+        { kind: resource.kind, key, problem: messageOf(error) },
+        'cannot read an object; going on with the others',
+      );
+      return this.#items.get(key);
+    }
   }
 
   #notify(key: string, now: Summary | undefined, before: Summary | undefined): void {

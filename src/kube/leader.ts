@@ -21,11 +21,15 @@ export interface ElectionOptions {
   log: Logger;
   lease: ObjectName;
   identity: string;
+  /** Goes on the Lease, so that the next process of the same pod need not wait for a holder that it can see has ended. */
+  process: { description: string; hasEnded: (description: string) => Promise<boolean> };
   timing?: { leaseSeconds: number; renewDeadlineMs: number; retryMs: number };
 }
 
 /** A leader that cannot renew gives up 15 s before another may start, which is time to interrupt its runs. */
 const TIMING = { leaseSeconds: 60, renewDeadlineMs: 45_000, retryMs: 2000 };
+
+const HOLDER_PROCESS = 'opentofu.upbound.io/holder-process';
 
 /** The API server insists on six decimals. */
 export function microTime(): string {
@@ -93,8 +97,9 @@ export class Election {
     try {
       const lease = await client.get<Lease>(LEASES, name);
       const { holderIdentity: holder, leaseDurationSeconds = 0, leaseTransitions = -1 } = lease?.spec ?? {};
-      if (lease && holder && holder !== identity && this.#unchangedForMs(lease) < leaseDurationSeconds * 1000)
-        return 'taken';
+      const isCurrent =
+        lease && holder && holder !== identity && this.#unchangedForMs(lease) < leaseDurationSeconds * 1000;
+      if (isCurrent && !(await this.#hasHolderEnded(lease))) return 'taken';
       const takeover = holder === identity ? {} : { acquireTime: microTime(), leaseTransitions: leaseTransitions + 1 };
       const spec = {
         ...lease?.spec,
@@ -103,14 +108,28 @@ export class Election {
         leaseDurationSeconds: timing.leaseSeconds,
         renewTime: microTime(),
       };
+      const annotations = {
+        ...lease?.metadata.annotations,
+        [HOLDER_PROCESS]: `${identity} ${this.#options.process.description}`,
+      };
       await (lease
-        ? client.replace(LEASES, { ...lease, spec })
-        : client.create<Lease>(LEASES, { metadata: name, spec }));
+        ? client.replace(LEASES, { metadata: { ...lease.metadata, annotations }, spec })
+        : client.create<Lease>(LEASES, { metadata: { ...name, annotations }, spec }));
       return 'held';
     } catch (error) {
       if (!hasCode(error, 409)) log.warn({ problem: messageOf(error) }, 'cannot update the leader Lease');
       return 'unknown';
     }
+  }
+
+  /** Another program that takes the Lease leaves the annotation as it is, so that begins with the holder that it is about. */
+  async #hasHolderEnded({ metadata, spec }: Lease): Promise<boolean> {
+    const [, holder, description] = metadata.annotations?.[HOLDER_PROCESS]?.match(/^(\S+) (.+)$/) ?? [];
+    return (
+      description !== undefined &&
+      holder === spec?.holderIdentity &&
+      this.#options.process.hasEnded(description).catch(() => false)
+    );
   }
 
   #unchangedForMs({ metadata: { resourceVersion } }: Lease): number {

@@ -42,11 +42,12 @@ export class Transport {
   }
 
   async #currentCredentials(): Promise<RequestOptions> {
-    if (this.#credentials && this.#credentials.expiresAt > Date.now()) return this.#credentials.options;
-    const options: RequestOptions = {};
+    if (this.#credentials && this.#credentials.expiresAt > performance.now()) return this.#credentials.options;
+    // client-go trusts any certificate of the bundle, and Node by default only one that is self-signed.
+    const options: RequestOptions = { allowPartialTrustChain: true };
     await this.#config.applyToHTTPSOptions(options);
     if (this.#agent) options.agent = this.#agent;
-    this.#credentials = { options, expiresAt: Date.now() + CREDENTIALS_TTL_MS };
+    this.#credentials = { options, expiresAt: performance.now() + CREDENTIALS_TTL_MS };
     return options;
   }
 

@@ -104,6 +104,11 @@ const FLAGS = {
   errorFormat: choice("how tofu's errors appear in conditions", ['plain', 'encoded']),
   sync: duration('no effect: watches need no resync', '1h', 'zero', { short: 's' }),
   pollStateMetric: duration('no effect: gauges are computed when they are scraped', '5s', 'zero'),
+  namespace: text('namespace', 'no effect: it was for external secret stores', ''),
+  enableExternalSecretStores: toggle('no effect: Crossplane has dropped them', false, {
+    variable: 'ENABLE_EXTERNAL_SECRET_STORES',
+  }),
+  essTlsCertDir: text('path', 'no effect: it was for external secret stores', ''),
   enableSecretCache: toggle('no effect: Secret values are never cached', true, { variable: 'ENABLE_SECRET_CACHE' }),
 };
 

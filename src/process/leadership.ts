@@ -4,7 +4,7 @@ import type { Logger } from 'pino';
 import { fingerprint } from '../digest.ts';
 import { forwardAbort } from '../interruption.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { Election } from '../kube/leader.ts';
+import { Election, type ElectionOptions } from '../kube/leader.ts';
 import type { Flags } from './flags.ts';
 import type { Shutdown } from './shutdown.ts';
 
@@ -20,9 +20,10 @@ export function electionFor(
   { client, log }: { client: KubeClient; log: Logger },
   namespace: string,
   labelSelector: string,
+  process: ElectionOptions['process'],
 ): Election {
   const name = labelSelector ? `${LEADER_LEASE}-${replicaGroupOf(labelSelector)}` : LEADER_LEASE;
-  return new Election({ client, log, lease: { namespace, name }, identity: `${hostname()}_${randomUUID()}` });
+  return new Election({ client, log, lease: { namespace, name }, identity: `${hostname()}_${randomUUID()}`, process });
 }
 
 export interface Duties {

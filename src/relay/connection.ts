@@ -5,8 +5,9 @@ import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import type { LRUCache } from 'lru-cache';
 import { sha256 } from '../digest.ts';
+import { hasCode } from '../errors.ts';
 import { type Launch, Plugin } from './plugin.ts';
-import { EMPTY_MESSAGE, isValid, METHODS } from './protocol.ts';
+import { EMPTY_MESSAGE, isValid, METHODS, UNIMPLEMENTED } from './protocol.ts';
 import type { Schema } from './schemas.ts';
 
 /** One provider in one run. */
@@ -22,7 +23,6 @@ export interface Route {
 }
 
 const REPLY_HEADERS = { ':status': 200, 'content-type': 'application/grpc' };
-const UNIMPLEMENTED = '12';
 const VALIDATES_BLOCK = /\/Validate(Resource|Data|Ephemeral)/;
 const READS_THE_WORLD = /\/(ReadResource|ReadDataSource|PlanResourceChange|ImportResourceState)$/;
 /** About what a cache entry takes beside its reply. */
@@ -78,9 +78,10 @@ export class Connection {
       await buffer(stream.iterator({ destroyOnReturn: false }));
       return succeed(stream, createReadStream(schema.file));
     }
-    if (method === methods.validate) {
+    if (method === methods.validate || method === methods.identities) {
       const request = await buffer(stream.iterator({ destroyOnReturn: false }));
-      return succeed(stream, Readable.from([await this.#validate(method, request)]));
+      const scope = method === methods.validate ? this.#route.validationScope : schema.file;
+      return succeed(stream, Readable.from([await this.#remembered(scope, method, request)]));
     }
     // After a dropped connection gRPC dials again, and a lenient plugin would answer from its defaults.
     if (READS_THE_WORLD.test(method) && !this.#isConfigured)
@@ -93,12 +94,16 @@ export class Connection {
     return forward(stream, method, await this.#started());
   }
 
-  async #validate(method: string, request: Buffer): Promise<Buffer> {
-    const { validations, validationScope } = this.#route;
-    const key = validationScope + sha256(request);
+  async #remembered(scope: string, method: string, request: Buffer): Promise<Buffer> {
+    const { validations, schema } = this.#route;
+    const key = scope + sha256(request);
     const known = validations.get(key);
     if (known !== undefined) return Buffer.from(known, 'latin1');
-    const reply = await buffer((await this.#started()).call(method, request));
+    const reply = await buffer((await this.#started()).call(method, request)).catch((error: unknown) => {
+      // To tofu, a provider from before identities is the same as one that has none.
+      if (method === METHODS[schema.protocol].identities && hasCode(error, UNIMPLEMENTED)) return EMPTY_MESSAGE;
+      throw error;
+    });
     if (isValid(reply)) validations.set(key, reply.toString('latin1'), { size: reply.length + ENTRY_BYTES });
     return reply;
   }

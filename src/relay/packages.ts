@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { fingerprint } from '../digest.ts';
 import { ifPresent, readTextIfPresent } from '../files.ts';
-import { LOCK_FILE } from '../tofu/lock-file.ts';
+import { LOCK_FILE, lockedProviders } from '../tofu/lock-file.ts';
 import { packageHash } from '../tofu/package-hash.ts';
 
 /** An installed provider that the lock file names. */
@@ -24,14 +24,9 @@ const MAX_REMEMBERED_HASHES = 4096;
 /** Leaves out what is missing or unusual. tofu then finds that provider itself, or says what is wrong with it. */
 export async function lockedPackages(directory: string, dataDirectory: string): Promise<Package[]> {
   const lockFile = (await readTextIfPresent(join(directory, LOCK_FILE))) ?? '';
-  const blocks = lockFile
-    .replace(/\/\*.*?\*\/|(#|\/\/)[^\n]*|("[^"\n]*")/gs, '$2')
-    .matchAll(/^provider "(.+)" \{([^}]*)\}/gm);
   const packages: Package[] = [];
-  for (const [, address = '', body = ''] of blocks) {
-    const version = body.match(/^\s*version\s*=\s*"([\w.+-]+)"/m)?.[1];
-    const lockedHashes = body.match(/h1:[\w+/=]+/g);
-    if (!version || !lockedHashes) continue;
+  for (const { address, version, hashes: lockedHashes } of lockedProviders(lockFile)) {
+    if (!version || lockedHashes.length === 0) continue;
     const installed = await inspect(join(dataDirectory, 'providers', address, version, PLATFORM), basename(address));
     if (installed) packages.push({ ...installed, address, lockedHashes });
   }

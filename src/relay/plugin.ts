@@ -64,16 +64,18 @@ export class Plugin {
     });
   }
 
-  /** The bytes of the reply. It throws at their end unless the call succeeded. */
+  /** The bytes of the reply. Unless the call succeeded, it throws at their end, with gRPC's status as the code. */
   async *call(method: string, request: Buffer): AsyncGenerator<Buffer> {
     const stream = this.open(method);
     let status: unknown;
-    stream.on('trailers', (trailers: IncomingHttpHeaders) => {
-      status = trailers['grpc-status'];
-    });
+    // A call that fails outright has its status in the headers.
+    for (const event of ['response', 'trailers'])
+      stream.on(event, (headers: IncomingHttpHeaders) => {
+        status = headers['grpc-status'];
+      });
     stream.end(request);
     yield* stream;
-    if (status !== '0') throw new Error(`the plugin failed in ${method}`);
+    if (status !== '0') throw Object.assign(new Error(`the plugin failed in ${method}`), { code: status });
   }
 
   /** Asks first, as tofu does, so that the provider can clean up. */

@@ -10,15 +10,19 @@ export type Protocol = 5 | 6;
 export const METHODS = {
   5: {
     schema: '/tfplugin5.Provider/GetSchema',
+    identities: '/tfplugin5.Provider/GetResourceIdentitySchemas',
     validate: '/tfplugin5.Provider/PrepareProviderConfig',
     configure: '/tfplugin5.Provider/Configure',
   },
   6: {
     schema: '/tfplugin6.Provider/GetProviderSchema',
+    identities: '/tfplugin6.Provider/GetResourceIdentitySchemas',
     validate: '/tfplugin6.Provider/ValidateProviderConfig',
     configure: '/tfplugin6.Provider/ConfigureProvider',
   },
 } as const;
+
+export const UNIMPLEMENTED = '12';
 
 /** gRPC puts a compression flag and a length before each message. */
 const PREFIX_BYTES = 5;
@@ -33,7 +37,7 @@ const WARNING = 2;
 /** Enough for a field's tag and length. */
 const FIELD_HEAD_BYTES = 10;
 
-/** Whether the reply to a provider-config validation has nothing worse than warnings. */
+/** Whether the reply to a provider-config validation, or to a request for identity schemas, has nothing worse than warnings. */
 export function isValid(reply: Buffer): boolean {
   return (
     isWhole(reply, reply.length) && fieldsOf(reply.subarray(PREFIX_BYTES))(VALIDATION_DIAGNOSTICS).every(isWarning)

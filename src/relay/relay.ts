@@ -1,8 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import { fingerprint } from '../digest.ts';
 import { unlessAborted } from '../interruption.ts';
+import { mayOverrideProviders } from '../tofu/cli-config.ts';
+import { meaningsOf } from '../tofu/variable-files.ts';
 import { Enclosure } from './enclosure.ts';
-import { mayOverrideProviders } from './overrides.ts';
 import { lockedPackages, type Package, Verifier } from './packages.ts';
 import { Plugin } from './plugin.ts';
 import { SchemaStore } from './schemas.ts';
@@ -61,6 +62,7 @@ export class Relay {
   ): Promise<T> {
     signal.throwIfAborted();
     const { directory, env, scope } = subject;
+    const variables = await meaningsOf(env, directory, (name) => isForPlugins(name, env));
     const enclosure = await Enclosure.open();
     const switchboard = new Switchboard(enclosure);
     try {
@@ -68,7 +70,7 @@ export class Relay {
         const launch = { executable: provider.executable, directory, env, enclosure };
         const hash = await unlessAborted(this.#verifier.verify(provider), signal);
         const schema = await unlessAborted(
-          this.#schemas.get(hash, () => Plugin.start(launch)),
+          this.#schemas.get(fingerprint(hash, variables), () => Plugin.start(launch)),
           signal,
         );
         const validationScope = fingerprint(hash, scope, directory, env);
@@ -82,4 +84,9 @@ export class Relay {
       await enclosure.close();
     }
   }
+}
+
+/** Whether a provider's schema may depend on the variable. The pod's own are the same for all, and tofu's are not for it. */
+function isForPlugins(name: string, env: Subject['env']): boolean {
+  return env[name] !== process.env[name] && !/^(TF_VAR_|TF_CLI_|TF_WORKSPACE$|PWD$|GIT_|SSH_)/.test(name);
 }

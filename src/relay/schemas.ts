@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, open, rename, rm, stat, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fingerprint } from '../digest.ts';
 import { ifPresent, namesIn } from '../files.ts';
 import type { Plugin } from './plugin.ts';
 import { EMPTY_MESSAGE, isSchemaOptional, METHODS, type Protocol } from './protocol.ts';
@@ -16,10 +15,10 @@ export interface Schema {
 
 /** tofu's own limit. */
 const MAX_SCHEMA_BYTES = 64 << 20;
-const MAX_FILES = 256;
-const MAX_STORE_BYTES = 256 << 20;
+const MAX_FILES = 1024;
+const MAX_STORE_BYTES = 1024 << 20;
 
-/** Providers' schemas on disk, by the hash of their package. A file's name says all else that is known of it. */
+/** Providers' schemas on disk, by a hash of their package and its environment. A file's name says all else that is known of it. */
 export class SchemaStore {
   readonly #directory: string;
 
@@ -30,8 +29,7 @@ export class SchemaStore {
   }
 
   /** `start` is called only if the schema is neither there nor being fetched. */
-  get(hash: string, start: () => Promise<Plugin>): Promise<Schema> {
-    const id = fingerprint(hash);
+  get(id: string, start: () => Promise<Plugin>): Promise<Schema> {
     const lookup =
       this.#lookups.get(id) ??
       this.#find(id)

@@ -1,5 +1,5 @@
-import { readFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
+import { findMemoryCgroup, readIfPossible } from './cgroup.ts';
 
 const MIB = 1024 * 1024;
 const CONTROLLER_BYTES = 256 * MIB;
@@ -21,18 +21,12 @@ export function defaultConcurrency({ cpus, memoryBytes }: Capacity): number {
 
 /** The container's limits, from cgroup v2 or v1, or the machine's size where there are none. */
 export function readCapacity(cgroupRoot = '/sys/fs/cgroup'): Capacity {
-  const numbersIn = (...files: string[]): number[] =>
-    files.flatMap((file) => {
-      try {
-        return readFileSync(`${cgroupRoot}/${file}`, 'utf8').trim().split(' ').map(Number);
-      } catch {
-        return [];
-      }
-    });
-  const [quota = 0, period = 0] = numbersIn('cpu.max', 'cpu/cpu.cfs_quota_us', 'cpu/cpu.cfs_period_us');
-  const [limit = 0] = numbersIn('memory.max', 'memory/memory.limit_in_bytes');
+  const files = ['cpu.max', 'cpu/cpu.cfs_quota_us', 'cpu/cpu.cfs_period_us'];
+  const [quota = 0, period = 0] = files
+    .flatMap((file) => readIfPossible(`${cgroupRoot}/${file}`).match(/\S+/g) ?? [])
+    .map(Number);
   return {
     cpus: Math.min(quota > 0 && period > 0 ? quota / period : Number.POSITIVE_INFINITY, availableParallelism()),
-    memoryBytes: Math.min(limit > 0 ? limit : Number.POSITIVE_INFINITY, totalmem()),
+    memoryBytes: findMemoryCgroup(cgroupRoot)?.limitBytes ?? totalmem(),
   };
 }

@@ -5,6 +5,7 @@ const KINDS = [
   { kind: 'GitRepository', plural: 'gitrepositories' },
   { kind: 'OCIRepository', plural: 'ocirepositories' },
   { kind: 'Bucket', plural: 'buckets' },
+  { kind: 'ExternalArtifact', plural: 'externalartifacts' },
 ];
 const VERSIONS = ['v1', 'v1beta2'];
 const REFERENCE = /^(\w+)::(?:([a-z\d][a-z\d-]{0,62})\/)?([a-z\d][a-z\d.-]{0,252})$/i;
@@ -20,7 +21,9 @@ export function fluxReference(
   const [, kind, target = namespace, name] = address.trim().match(REFERENCE) ?? [];
   const known = KINDS.find((candidate) => candidate.kind.toLowerCase() === kind?.toLowerCase());
   if (!known || !target || !name) {
-    throw new Error('a Flux module must be Kind::namespace/name, where Kind is GitRepository, OCIRepository or Bucket');
+    throw new Error(
+      'a Flux module must be Kind::namespace/name, where Kind is GitRepository, OCIRepository, Bucket or ExternalArtifact',
+    );
   }
   if (namespace !== undefined && target !== namespace) {
     throw new Error(

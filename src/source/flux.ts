@@ -50,6 +50,10 @@ function artifactOf({ status }: FluxSource, title: string): Artifact {
     throw new Error(`${title} has no artifact yet${failure?.message ? `: ${failure.message}` : ''}`);
   }
   if (!digest) throw new Error(`the artifact of ${title} has no digest`);
+  if (digest.startsWith('blake3:'))
+    throw new Error(
+      `the artifact of ${title} has a blake3 digest, which cannot be checked; run Flux's source-controller with --artifact-digest-algo=sha256`,
+    );
   return { url, digest, revision: revision || digest };
 }
 

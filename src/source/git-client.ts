@@ -1,3 +1,4 @@
+import type { Output } from '../tofu/output.ts';
 import { runProcess } from '../tofu/process.ts';
 import type { GitCredentials } from './git-credentials.ts';
 import { type GitSetting, grantGit, withSettings } from './git-environment.ts';
@@ -36,13 +37,20 @@ export async function unattendedGit(
   };
 }
 
+/** We ask only for a few refs or commits. */
+const MAX_OUTPUT_BYTES = 4 << 20;
+
 export type Git = (...args: string[]) => Promise<string>;
 
 export function gitIn(cwd: string, env: Record<string, string>, { directory, signal }: Job): Git {
   return async (...args) => {
-    const exit = await runProcess({ binary: 'git', args, cwd, env, scratch: directory, signal });
+    let stdout = '';
+    const onOutput = async (output: Output): Promise<void> => {
+      stdout = (await output.tail(MAX_OUTPUT_BYTES)).trimEnd();
+    };
+    const exit = await runProcess({ binary: 'git', args, cwd, env, scratch: directory, signal, onOutput });
     signal.throwIfAborted();
-    if (exit.code === 0) return exit.stdout;
+    if (exit.code === 0) return stdout;
     throw new GitError(reasonIn(exit.stderr) || `git ${args[0]} ended with ${exit.killedBy ?? `code ${exit.code}`}`);
   };
 }

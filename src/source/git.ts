@@ -9,8 +9,9 @@ import { type GitCredentials, gitCredentials, parseLogins } from './git-credenti
 import type { GitSetting } from './git-environment.ts';
 import type { Download, Job, Origin } from './origin.ts';
 
-const COMMIT = /^[\da-f]{40}$/i;
-const SHORT_COMMIT = /^[\da-f]{4,39}$/i;
+const COMMIT = /^(?:[\da-f]{40}|[\da-f]{64})$/i;
+const SHORT_COMMIT = /^[\da-f]{4,63}$/i;
+const SHA256_ID = /^[\da-f]{64}\b/i;
 
 /** A git repository. Its key leaves out the ref, so a branch and a tag on one commit are one tree. */
 export class GitOrigin implements Origin {
@@ -25,6 +26,7 @@ export class GitOrigin implements Origin {
   readonly #submoduleOptions: string[];
   /** What the check found the ref to be. */
   #refName: string | undefined;
+  #listedCommit: string | undefined;
 
   constructor(address: Address, offer: Offer) {
     this.selector = refOf(address);
@@ -60,7 +62,8 @@ export class GitOrigin implements Origin {
     const listing = await git('ls-remote', ...kinds, '--', this.#url, ...names.flatMap((name) => [name, `${name}^{}`]));
     const commits = new Map(listing.split('\n').map((line) => line.split('\t').reverse() as [string, string]));
     this.#refName = names.find((name) => commits.has(name));
-    if (this.#refName) return commits.get(`${this.#refName}^{}`) ?? commits.get(this.#refName);
+    this.#listedCommit = this.#refName && (commits.get(`${this.#refName}^{}`) ?? commits.get(this.#refName));
+    if (this.#listedCommit) return this.#listedCommit;
     if (this.pin) return this.pin;
     throw new Error(ref === 'HEAD' ? 'the repository has no default branch' : noSuchRef(ref));
   }
@@ -68,7 +71,11 @@ export class GitOrigin implements Origin {
   async download(job: Job): Promise<Download> {
     const git = await this.#open(job);
     const directory = join(job.directory, 'files');
-    await git('init', '--quiet', '--template=');
+    // A repository can fetch only from one with the same kind of IDs.
+    const anyId =
+      this.#listedCommit ??
+      (COMMIT.test(this.selector) ? this.selector : await git('ls-remote', '--', this.#url, 'HEAD'));
+    await git('init', '--quiet', '--template=', ...(SHA256_ID.test(anyId) ? ['--object-format=sha256'] : []));
     await git('remote', 'add', '--', 'origin', this.#url);
     const revision = await this.#fetch(git);
     await git('checkout', '--quiet', '--detach', revision);

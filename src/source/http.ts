@@ -1,9 +1,9 @@
 import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { request as secureRequest } from 'node:https';
-import { BlockList, isIP } from 'node:net';
 import { HttpProxyAgent, HttpsProxyAgent } from 'hpagent';
 import { readTextIfPresent } from '../files.ts';
 import { unlessAborted } from '../interruption.ts';
+import { proxyFor } from '../proxy.ts';
 import { percentDecoded } from './address.ts';
 
 export interface HttpOptions {
@@ -64,35 +64,15 @@ async function sendOnce(url: URL, options: HttpOptions, authorization: string | 
   const agent = proxy ? new (isSecure ? HttpsProxyAgent : HttpProxyAgent)({ proxy }) : false;
   const headers = { accept, 'user-agent': 'crossplane-opentofu-provider', ...(authorization && { authorization }) };
   const bare = Object.assign(new URL(url), { username: '', password: '' });
+  // Go trusts any certificate of the bundle, and Node by default only one that is self-signed.
+  const trust = { ca, allowPartialTrustChain: true };
   const answered = new Promise<IncomingMessage>((resolve, reject) => {
-    (isSecure ? secureRequest : plainRequest)(bare, { method, headers, agent, ca, signal }, resolve)
+    (isSecure ? secureRequest : plainRequest)(bare, { method, headers, agent, signal, ...trust }, resolve)
       .on('error', reject)
       .end();
   });
   // A request that waits for a proxy's tunnel does not heed its signal.
   return unlessAborted(answered, signal);
-}
-
-export function proxyFor(url: URL, env: HttpOptions['env']): string | undefined {
-  const variable = (name: string): string | undefined => env[name.toUpperCase()] || env[name];
-  const proxy = variable(`${url.protocol.slice(0, -1)}_proxy`);
-  const exceptions = ['localhost', '127.0.0.0/8', '::1', ...(variable('no_proxy') ?? '').toLowerCase().split(',')];
-  if (!proxy || exceptions.some((exception) => covers(exception.trim(), url))) return undefined;
-  return proxy.includes('://') ? proxy : `http://${proxy}`;
-}
-
-function covers(exception: string, url: URL): boolean {
-  const host = url.hostname.replace(/^\[|\]$/g, '');
-  const [, network = '', bits] = exception.match(/^(.+)\/(\d+)$/) ?? [];
-  const family = isIP(network);
-  if (family !== 0 && Number(bits) <= (family === 4 ? 32 : 128)) {
-    const [range, type] = [new BlockList(), family === 4 ? 'ipv4' : 'ipv6'] as const;
-    range.addSubnet(network, Number(bits), type);
-    return range.check(host, type);
-  }
-  const domain = exception.replace(/^\*?\./, '');
-  const names = [host, `${host}:${url.port || (url.protocol === 'https:' ? 443 : 80)}`];
-  return exception === '*' || names.some((name) => name === exception || (domain && name.endsWith(`.${domain}`)));
 }
 
 async function loginFor(url: URL, env: HttpOptions['env']): Promise<string | undefined> {

@@ -4,13 +4,15 @@ import { join } from 'node:path';
 import { fingerprint } from '../digest.ts';
 import { type Binary, isAtLeast } from '../tofu/binaries.ts';
 import { TofuError } from '../tofu/diagnostics.ts';
-import { Redactor } from '../tofu/redactor.ts';
+import { Redactor } from '../tofu/masking/redactor.ts';
 import { Runner } from '../tofu/runner.ts';
+import { satisfies } from '../tofu/versions.ts';
 import { Access, type Offer } from './access.ts';
 import { type Address, archiveType, parameter, urlOf, withoutParameters } from './address.ts';
 import { type Check, checkArchive, checkOci, checkRegistry, shortcut } from './checks.ts';
 import { GIT_VARIABLES, unattendedGit } from './git-client.ts';
 import { type GitCredentials, gitCredentials } from './git-credentials.ts';
+import { checkLocalArchive } from './local.ts';
 import type { Download, Job, Origin } from './origin.ts';
 import { findSubdirectory } from './tree-files.ts';
 
@@ -70,7 +72,9 @@ export class InstallerOrigin implements Origin {
     this.#git = gitCredentials(forwards ? offer.credentials : new Map(), undefined);
     this.key = fingerprint(address.getter, urlOf(address), this.#access.key, this.#git);
     this.pin = pinOf(address, protocol);
-    this.check = check && !this.pin ? shortcut(check, address, this.#access) : undefined;
+    const anyCheck =
+      address.getter === 'file' ? checkLocalArchive(address) : check && shortcut(check, address, this.#access);
+    this.check = this.pin ? undefined : anyCheck;
   }
 
   async download(job: Job): Promise<Download> {
@@ -125,10 +129,10 @@ function pinOf(address: Address, { pinnedBy }: Protocol): string | undefined {
   return pinnedBy && parameter(address, pinnedBy);
 }
 
-/** From 1.11 on, tofu reaches another S3 service only over TLS, unless it takes it for AWS with an endpoint set. */
+/** tofu 1.11 reaches another S3 service only over TLS, unless it takes it for AWS with an endpoint set. */
 function overPlainHttp(address: Address, tofu: Binary): { address: Address; env: Record<string, string> } {
   const [, endpoint, path] = address.location.match(/^(http:\/\/[^/]+)(.*)$/) ?? [];
-  if (address.getter !== 's3' || !endpoint || !isAtLeast(tofu, '1.11.0')) return { address, env: {} };
+  if (address.getter !== 's3' || !endpoint || !satisfies(tofu.version, '1.11')) return { address, env: {} };
   const region = encodeURIComponent(parameter(address, 'region') ?? 'us-east-1');
   return {
     address: { ...address, location: `https://s3-${region}.amazonaws.com${path}` },
@@ -159,7 +163,7 @@ function moduleCall(address: Address): { source: string; version?: string | unde
  */
 async function installedFromRegistry(root: string, said: string): Promise<Download> {
   const revision = said.match(new RegExp(`^Downloading \\S+ (\\S+) for ${NAME}`, 'm'))?.[1];
-  const place = said.match(new RegExp(`^- ${NAME} in ${MODULES}/${NAME}/(.*)${NOWHERE}$`, 'm'))?.[1];
+  const place = said.match(new RegExp(`^(?:-|installing) ${NAME} in ${MODULES}/${NAME}/(.*)${NOWHERE}$`, 'm'))?.[1];
   if (place === undefined) throw new Error('tofu did not say where it put the module');
   return { directory: await findSubdirectory(root, place), revision };
 }

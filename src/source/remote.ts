@@ -1,5 +1,5 @@
 import type { Binary } from '../tofu/binaries.ts';
-import type { Redactor } from '../tofu/redactor.ts';
+import type { Redactor } from '../tofu/masking/redactor.ts';
 import type { Offer } from './access.ts';
 import { type Address, archiveType, parameter, parseAddress } from './address.ts';
 import { forwardedAddress } from './forwarding.ts';

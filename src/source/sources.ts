@@ -4,7 +4,7 @@ import { unlessAborted } from '../interruption.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { truncate } from '../text.ts';
 import type { Binary } from '../tofu/binaries.ts';
-import { maskAddresses, type Redactor } from '../tofu/redactor.ts';
+import { maskAddresses, type Redactor } from '../tofu/masking/redactor.ts';
 import { fluxOrigin, readArtifact } from './flux.ts';
 import { Jobs } from './jobs.ts';
 import { LIMITS, type Limits } from './limits.ts';

@@ -1,12 +1,13 @@
-import { createReadStream } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { contentOf } from '../content.ts';
 import { fingerprint } from '../digest.ts';
 import { Access, type Offer } from './access.ts';
 import { type Address, archiveType, parameter, urlOf, withoutParameters } from './address.ts';
 import { checkArchive, shortcut } from './checks.ts';
 import { type HttpOptions, send, successful, textOf } from './http.ts';
+import { checkLocalArchive } from './local.ts';
 import type { Origin } from './origin.ts';
 import { type Checksum, parseChecksum, unpackTarball } from './tarball.ts';
 
@@ -25,19 +26,18 @@ export function tarOrigin(address: Address, offer: Offer): Origin {
   return {
     key: fingerprint(address.getter, urlOf(address), access.key),
     pin,
-    check: pin || address.getter === 'file' ? undefined : shortcut(checkArchive, address, access),
+    check: pin
+      ? undefined
+      : address.getter === 'file'
+        ? checkLocalArchive(address)
+        : shortcut(checkArchive, address, access),
     async download(job) {
       const options = { env: await access.environment(job.directory), signal: job.signal };
       const checksum = given === undefined ? undefined : await checksumOf(given, basename(url.pathname), options);
-      const content = url.protocol === 'file:' ? chunksOf(url) : successful(await send(url, options));
+      const content = url.protocol === 'file:' ? contentOf(fileURLToPath(url)) : successful(await send(url, options));
       return { directory: await unpackTarball(content, { checksum, zstd: type !== 'tar' }, job) };
     },
   };
-}
-
-/** Opens the file only once it is read. A stream that fails before anyone listens would end the process. */
-async function* chunksOf(file: URL): AsyncGenerator<Buffer> {
-  yield* createReadStream(file);
 }
 
 /** `file:<url>` names a listing in the GNU or the BSD style. */

@@ -1,12 +1,16 @@
 import { createHash } from 'node:crypto';
-import { createReadStream, type Dirent } from 'node:fs';
+import { createReadStream, type Dirent, lstatSync } from 'node:fs';
 import { chmod, lstat, readdir, readlink } from 'node:fs/promises';
 import { dirname, isAbsolute, join, relative } from 'node:path';
-import { ifPresent, removeAll } from '../files.ts';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ifPresent, namesIn, removeAll } from '../files.ts';
 import { listSome } from '../text.ts';
 import { type Limits, tooLarge, tooManyFiles } from './limits.ts';
 
 const MAX_LINK_HOPS = 40;
+const STATS_PER_TURN = 200;
+const COARSEST_TICK_MS = 2000;
+const REPOSITORY_FILES = ['.git', '.hg'];
 
 /** In a fixed order, without following links. What vanishes meanwhile is passed over. */
 async function* walk(directory: string): AsyncGenerator<[path: string, entry: Dirent]> {
@@ -31,7 +35,7 @@ export async function tidy(directory: string): Promise<void> {
   await chmod(directory, 0o755);
   for await (const [path, entry] of walk(directory)) {
     // A repository's own files differ from one download to the next, and can hold its password.
-    if (entry.name === '.git' || entry.name === '.hg') await removeAll(path);
+    if (REPOSITORY_FILES.includes(entry.name)) await removeAll(path);
     // An archive can bring a read-only directory, which could never be emptied.
     else if (entry.isDirectory()) await chmod(path, 0o755);
   }
@@ -48,6 +52,28 @@ export async function digestOf(directory: string): Promise<string> {
     for await (const chunk of createReadStream(path)) hash.update(chunk);
   }
   return `sha256:${hash.digest('hex')}`;
+}
+
+/**
+ * Changes whenever a file, or anything in a directory, does. It reads no content. Undefined just after a change, since
+ * another within the same tick of the file system's clock would not show.
+ */
+export async function stampOf(path: string, signal: AbortSignal): Promise<string | undefined> {
+  const hash = createHash('sha256');
+  const pending = [path];
+  let changedAt = 0;
+  for (const [index, next] of pending.entries()) {
+    // Asynchronous calls cost five times as much, and this runs at each check.
+    if (index % STATS_PER_TURN === STATS_PER_TURN - 1) await nextTurn(undefined, { signal });
+    const info = lstatSync(next, { throwIfNoEntry: false });
+    if (!info) return undefined;
+    hash.update(`${next}\0${info.ino} ${info.mode} ${info.size} ${info.mtimeMs} ${info.ctimeMs}\0`);
+    changedAt = Math.max(changedAt, info.ctimeMs);
+    if (!info.isDirectory()) continue;
+    for (const name of (await namesIn(next)).sort())
+      if (!REPOSITORY_FILES.includes(name)) pending.push(`${next}/${name}`);
+  }
+  return Math.abs(Date.now() - changedAt) > COARSEST_TICK_MS ? hash.digest('hex') : undefined;
 }
 
 /** The one directory that `subdir` names, where `*` and `[...]` match as in a shell. Links are not entered. */
@@ -71,8 +97,12 @@ export async function findSubdirectory(root: string, subdir: string): Promise<st
 }
 
 function globPattern(part: string): RegExp | undefined {
+  const [first = '', ...rest] = part.replace(/[.+(){}|$\\]|(?<!\[)\^/g, '\\$&').split(/\*+/);
+  const last = rest.pop();
+  // A lookahead is never tried again, which keeps a pattern of many stars from taking years.
+  const middle = rest.map((text, index) => `(?=(.*?${text}))(?:\\${index + 1})`).join('');
   try {
-    return new RegExp(`^${part.replace(/[.+(){}|$\\]|(?<!\[)\^/g, '\\$&').replace(/\*+/g, '.*')}$`, 's');
+    return new RegExp(`^${first}${middle}${last === undefined ? '' : `.*${last}`}$`, 's');
   } catch {
     return undefined;
   }

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { promisify } from 'node:util';
-import { gunzip, gzip } from 'node:zlib';
+import { pipeline, type Transform } from 'node:stream';
+import { createGunzip, createGzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
+import { Checksum, type Content } from '../content.ts';
 import { sha256 } from '../digest.ts';
 import { hasCode } from '../errors.ts';
 import { isDenied, type KubeClient, unlessOutage } from '../kube/client.ts';
@@ -22,6 +23,11 @@ const MAX_BLOB_BYTES = 64 * 1024 * 1024;
 
 type Part = Pick<Secret, 'immutable' | 'data'>;
 
+interface PutOptions {
+  reserve?: Reserve | undefined;
+  sha256?: string;
+}
+
 const newId = (): string => randomBytes(6).toString('hex');
 
 /** The UIDs of parts that this process has written, or has read and found right. A part never changes. */
@@ -39,16 +45,16 @@ export class Blobs {
     this.#workspace = workspace;
   }
 
-  /** If the API server allows no more Secrets, the content goes into `reserve`. */
-  async put(content: Buffer, reserve?: Reserve): Promise<Blob> {
-    const packed = await promisify(gzip)(content);
-    if (packed.length > MAX_BLOB_BYTES) {
-      throw new Error(
-        `it is larger than the limit of ${MAX_BLOB_BYTES >> 20} MiB compressed; give the Workspace a backend`,
-      );
-    }
+  /**
+   * If the API server allows no more Secrets, the content goes into `reserve`. With `sha256`, nothing is stored if a
+   * file has changed since that was taken.
+   */
+  async put(content: Content, { reserve, sha256: expected }: PutOptions = {}): Promise<Blob> {
+    const checksum = new Checksum();
+    const packed = await compress(checksum.through(content));
+    if (expected && expected !== checksum.hex) throw new Error('it changed while it was being read');
     const parts = Math.ceil(packed.length / PART_BYTES);
-    const blob = { id: newId(), parts, bytes: packed.length, sha256: sha256(content) };
+    const blob = { id: newId(), parts, bytes: packed.length, sha256: checksum.hex };
     const partAt = (index: number): Part => ({
       immutable: true,
       data: { part: packed.toString('base64', index * PART_BYTES, (index + 1) * PART_BYTES) },
@@ -79,21 +85,35 @@ export class Blobs {
   }
 
   async get(blob: Blob): Promise<Buffer> {
-    const parts: Secret[] = [];
-    for (const name of this.#namesOf(blob)) {
-      const part = await this.#client.get<Secret>(SECRETS, name);
-      if (!part?.data?.part) throw new Error(`Secret ${keyOf(name)} is missing; restore it from a backup`);
-      parts.push(part);
+    const chunks: Buffer[] = [];
+    for await (const chunk of this.read(blob)) chunks.push(chunk);
+    return Buffer.concat(chunks);
+  }
+
+  /** Damage may show only at the end, so nothing that it gives may be used before then. */
+  async *read(blob: Blob): AsyncGenerator<Buffer> {
+    const uids: string[] = [];
+    const checksum = new Checksum();
+    try {
+      yield* checksum.through(through(this.#download(blob, uids), createGunzip()));
+    } catch (error) {
+      if (!hasCode(error, 'Z_DATA_ERROR', 'Z_BUF_ERROR')) throw error;
     }
-    const packed = Buffer.concat(parts.map(({ data }) => Buffer.from(data?.part ?? '', 'base64')));
-    const content = await promisify(gunzip)(packed).catch(() => undefined);
-    if (!content || sha256(content) !== blob.sha256) {
+    if (checksum.hex !== blob.sha256) {
       throw new Error(
         `the Secrets labelled ${BLOB_LABEL}=${blob.id} do not match their checksum; restore them from a backup`,
       );
     }
-    for (const { metadata } of parts) soundParts.set(metadata.uid, true);
-    return content;
+    for (const uid of uids) soundParts.set(uid, true);
+  }
+
+  async *#download(blob: Blob, uids: string[]): AsyncGenerator<Buffer> {
+    for (const name of this.#namesOf(blob)) {
+      const part = await this.#client.get<Secret>(SECRETS, name);
+      if (!part?.data?.part) throw new Error(`Secret ${keyOf(name)} is missing; restore it from a backup`);
+      uids.push(part.metadata.uid);
+      yield Buffer.from(part.data.part, 'base64');
+    }
   }
 
   /** Whether `get` would succeed. It reads the content only if a part is new to this process. */
@@ -101,7 +121,8 @@ export class Blobs {
     for (const name of this.#namesOf(blob)) {
       const part = await this.#client.get<KubeObject>(SECRETS, name, { metadataOnly: true });
       if (!part) return false;
-      if (!soundParts.get(part.metadata.uid)) return (await this.get(blob).catch(unlessOutage)) !== undefined;
+      if (!soundParts.get(part.metadata.uid))
+        return (await Checksum.of(this.read(blob)).catch(unlessOutage)) !== undefined;
     }
     return true;
   }
@@ -137,4 +158,23 @@ export class Blobs {
     const prefix = `${recordSecretName(this.#workspace)}-${id}`;
     return Array.from({ length: parts }, (_, index) => ({ namespace: this.#namespace, name: `${prefix}-${index}` }));
   }
+}
+
+async function compress(content: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of through(content, createGzip())) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes > MAX_BLOB_BYTES)
+      throw new Error(
+        `it is larger than the limit of ${MAX_BLOB_BYTES >> 20} MiB compressed; give the Workspace a backend`,
+      );
+  }
+  return Buffer.concat(chunks);
+}
+
+/** An error of the content ends the transform with it, and so reaches whoever reads that. */
+function through(content: AsyncIterable<Buffer>, transform: Transform): AsyncIterable<Buffer> {
+  return pipeline(content, transform, () => {});
 }

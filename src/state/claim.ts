@@ -42,7 +42,8 @@ export class Claim {
   #claimedIn: WorkspaceRecord;
   #firstEventAt: string | undefined;
   #deadline: NodeJS.Timeout | undefined;
-  #renewedAt = 0;
+  /** Others go by the wall clock. Our own intervals must not, since it can be set back. */
+  #renewedAt = { wall: 0, monotonic: 0 };
   #hasNews = false;
   #nap = new AbortController();
 
@@ -105,7 +106,7 @@ export class Claim {
     while (!done.aborted) {
       await pause(FLUSH_INTERVAL_MS, this.#nap.signal);
       this.#nap = new AbortController();
-      const isDue = Date.now() - this.#renewedAt > this.#options.ttlMs / RENEWALS_PER_TTL;
+      const isDue = performance.now() - this.#renewedAt.monotonic > this.#options.ttlMs / RENEWALS_PER_TTL;
       if (done.aborted || !(this.#hasNews || isDue)) continue;
       this.#hasNews = false;
       try {
@@ -121,7 +122,9 @@ export class Claim {
   /** Interrupts the run. After a freeze every timer fires at once, so each asks first whether a successor is at work. */
   async stop(reason: unknown): Promise<void> {
     const { record, ttlMs } = this.#options;
-    if (Date.now() > this.#renewedAt + ttlMs + this.#graceMs) {
+    // The monotonic clock stands still while the machine is suspended.
+    const silentMs = Math.max(performance.now() - this.#renewedAt.monotonic, Date.now() - this.#renewedAt.wall);
+    if (silentMs > ttlMs + this.#graceMs) {
       const isOurs = record.reload().then(
         () => this.#isOurs(record.value),
         () => false,
@@ -135,7 +138,7 @@ export class Claim {
   async release(ended: Run['ended'], ...results: Transitions): Promise<void> {
     clearTimeout(this.#deadline);
     const { record, state } = this.#options;
-    const run = { ...this.#snapshot(this.#renewedAt), ended };
+    const run = { ...this.#snapshot(this.#renewedAt.wall), ended };
     if (await record.updateIf((value) => value.run?.id === this.runId, endRun(run), ...results)) return;
     if (ended) await record.update(reportLateRun({ ...run, journal: this.#journal }, state));
   }
@@ -151,12 +154,15 @@ export class Claim {
 
   async #write(mayHold: (record: WorkspaceRecord) => boolean, ...alongside: Transitions): Promise<boolean> {
     const { record, ttlMs } = this.#options;
-    const askedAt = Date.now();
-    if (!(await record.updateIf(mayHold, ...alongside, holdRun(this.#snapshot(askedAt))))) return false;
+    const askedAt = { wall: Date.now(), monotonic: performance.now() };
+    if (!(await record.updateIf(mayHold, ...alongside, holdRun(this.#snapshot(askedAt.wall))))) return false;
     this.#renewedAt = askedAt;
     clearTimeout(this.#deadline);
     const expired = this.#reason('the claim on the Workspace could not be renewed (--claim-ttl)');
-    this.#deadline = setTimeout(() => void this.stop(expired), askedAt + ttlMs * GIVE_UP_AT - Date.now());
+    this.#deadline = setTimeout(
+      () => void this.stop(expired),
+      askedAt.monotonic + ttlMs * GIVE_UP_AT - performance.now(),
+    );
     return true;
   }
 

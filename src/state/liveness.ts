@@ -41,6 +41,12 @@ export function reach(theirs: ProcessIdentity, ours: ProcessIdentity): 'visible'
   return ours.podUid ? 'ended' : 'unknown';
 }
 
+/** Whether the controller is known to have ended. Its tofu may have outlived it. */
+export async function hasEnded(theirs: ProcessIdentity, ours: ProcessIdentity): Promise<boolean> {
+  const view = reach(theirs, ours);
+  return view === 'ended' || (view === 'visible' && !(await isRunning(theirs)));
+}
+
 export async function isRunning({ pid, startTime }: ProcessIdentity): Promise<boolean> {
   const info = await processInfo(pid);
   return info !== undefined && info.startTime === startTime;

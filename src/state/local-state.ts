@@ -1,10 +1,10 @@
-import { mkdir, readFile, rename, stat } from 'node:fs/promises';
+import { mkdir, rename, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { sha256 } from '../digest.ts';
+import { Checksum, contentOf } from '../content.ts';
 import { explain } from '../errors.ts';
 import { ifPresent, removeAll, replaceFile } from '../files.ts';
 import type { Reserve, StateVersion, WorkspaceRecord } from './record.ts';
-import { asStateFile, type StateFile, uploadState } from './state-file.ts';
+import { readStateFile, type StateFile, uploadState } from './state-file.ts';
 import type { StoredRecord } from './store.ts';
 import { addState, expectState, replaceStateBlob } from './transitions/states.ts';
 import { type Ancestry, compare, versionOf } from './versions.ts';
@@ -64,11 +64,9 @@ export class LocalState {
   #save(run: string | undefined, reserve: Reserve | undefined): Promise<void> {
     return explain('cannot save the state', async () => {
       const { tofuWorkspace, base, stored } = this.#note;
-      const content = await ifPresent(readFile(this.file));
-      if (!content) return;
       const current = this.#current;
-      if (sha256(content) === current?.blob.sha256) return this.#setBase(current);
-      const disk = asStateFile(content);
+      if (current && (await checksumOf(this.file)) === current.blob.sha256) return this.#setBase(current);
+      const disk = await readStateFile(this.file);
       if (!disk || disk.sha256 === stored || (this.#record.value.moved && disk.sha256 === base)) return;
       if (compare(this.#record.value, tofuWorkspace, disk, this.#note) === 'stale')
         return this.#setNote({ stored: disk.sha256 });
@@ -87,12 +85,13 @@ export class LocalState {
   restore(): Promise<void> {
     return explain('cannot restore the state', async () => {
       const current = this.#current;
-      const present = await ifPresent(readFile(this.file));
-      if (current && present && sha256(present) === current.blob.sha256) return this.#setBase(current);
-      const content = current && (await this.#record.blobs.get(current.blob));
-      if (present?.length) await rename(this.file, `${this.file}.replaced`);
+      if (current && (await checksumOf(this.file)) === current.blob.sha256) return this.#setBase(current);
+      const incoming = `${this.file}.incoming`;
       await mkdir(dirname(this.file), { recursive: true });
-      if (content) await replaceFile(this.file, content);
+      // The file stays until all of its replacement has proved sound.
+      if (current) await replaceFile(incoming, this.#record.blobs.read(current.blob));
+      if ((await ifPresent(stat(this.file)))?.size) await rename(this.file, `${this.file}.replaced`);
+      if (current) await rename(incoming, this.file);
       await this.#setBase(current);
     });
   }
@@ -105,9 +104,8 @@ export class LocalState {
     const lost = this.#current?.blob;
     if (!lost || (await blobs.isIntact(lost))) return false;
     return explain('cannot save the state again, of which a Secret is lost', async () => {
-      const content = await readFile(this.file);
-      if (sha256(content) !== lost.sha256) return false;
-      await this.#record.update(replaceStateBlob(lost, await blobs.put(content)));
+      if ((await checksumOf(this.file)) !== lost.sha256) return false;
+      await this.#record.update(replaceStateBlob(lost, await blobs.put(contentOf(this.file), { sha256: lost.sha256 })));
       return true;
     });
   }
@@ -146,6 +144,10 @@ export class LocalState {
 
 /** Whether the file has changed since it was last stored. */
 export async function isUnsaved({ file, base, stored }: LocalStateNote): Promise<boolean> {
-  const content = await ifPresent(readFile(file));
-  return content !== undefined && ![base, stored].includes(sha256(content)) && asStateFile(content) !== undefined;
+  const checksum = await checksumOf(file);
+  return checksum !== undefined && ![base, stored].includes(checksum) && (await readStateFile(file)) !== undefined;
+}
+
+function checksumOf(file: string): Promise<string | undefined> {
+  return ifPresent(Checksum.of(contentOf(file)));
 }

@@ -26,6 +26,10 @@ export function lockBehind(error: unknown): Lock | undefined {
   const [, day, time, zone] = field('Created').match(/^(\S+) (\S+) ([-+]\d{4})/) ?? [];
   const createdAt = Date.parse(`${day}T${time}${zone}`);
   const isOwnAttempt = createdAt >= failure.startedAt && lockSignatures(process.env).includes(who);
+  // The cloud and remote backends have one lock for each workspace, and name it apart from the details.
+  const remoteId = text?.match(/\(lock\s+ID:\s+"([^"]+)"\)/)?.[1];
+  if (remoteId)
+    return { id: remoteId, who: 'someone unknown', operation: 'a run', createdAt: Number.NaN, isOwnAttempt: false };
   return { id, who, operation: field('Operation'), createdAt, isOwnAttempt };
 }
 

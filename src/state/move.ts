@@ -1,6 +1,5 @@
-import { unlessOutage } from '../kube/client.ts';
 import { keyOf, nameOf } from '../objects.ts';
-import { hasState, type StateVersion, type WorkspaceRecord } from './record.ts';
+import { type Blob, blobsOf, hasState, type StateVersion, type WorkspaceRecord } from './record.ts';
 import type { Store, StoredRecord } from './store.ts';
 import { completeMove, type Departure, markMoved, receiveMove, settleMove } from './transitions/moves.ts';
 import { expectState } from './transitions/states.ts';
@@ -24,19 +23,23 @@ export async function copyState(source: StoredRecord, target: StoredRecord): Pro
   const { value } = source;
   await target.update(expectState);
   const states: StateVersion[] = [];
+  const formerInputs: Blob[] = [];
+  const discardUnnamed = (): Promise<void> => discard(target, [...states.map(({ blob }) => blob), ...formerInputs]);
   try {
     for (const version of value.states) {
-      const content = source.blobs.get(version.blob);
       // History that has lost a part is no reason to strand the state.
-      const kept = version.kind === 'earlier' ? await content.catch(unlessOutage) : await content;
-      if (kept) states.push({ ...version, blob: await target.blobs.put(kept) });
+      if (version.kind === 'earlier' && !(await source.blobs.isIntact(version.blob))) continue;
+      states.push({ ...version, blob: await target.blobs.put(source.blobs.read(version.blob)) });
     }
+    // The new Workspace's first plan may replace a secret among these.
+    for (const blob of [...(value.formerInputs ?? []), ...(value.inputs ? [value.inputs] : [])])
+      if (await source.blobs.isIntact(blob)) formerInputs.push(await target.blobs.put(source.blobs.read(blob)));
   } catch (error) {
-    await discard(target, states);
+    await discardUnnamed();
     throw error;
   }
-  const isReceived = await target.updateIf((record) => !hasState(record), receiveMove(value, states));
-  await discard(target, states);
+  const isReceived = await target.updateIf((record) => !hasState(record), receiveMove(value, states, formerInputs));
+  await discardUnnamed();
   return isReceived;
 }
 
@@ -51,7 +54,7 @@ export async function finishMove(store: Store, target: StoredRecord): Promise<St
 }
 
 /** Removes the copies that the record does not name. */
-async function discard(target: StoredRecord, copies: StateVersion[]): Promise<void> {
-  const named = new Set(target.value.states.map(({ blob }) => blob.id));
-  for (const { blob } of copies) if (!named.has(blob.id)) await target.blobs.discard(blob);
+async function discard(target: StoredRecord, copies: Blob[]): Promise<void> {
+  const named = new Set(blobsOf(target.value).map(({ id }) => id));
+  for (const blob of copies) if (!named.has(blob.id)) await target.blobs.discard(blob);
 }

@@ -120,6 +120,8 @@ export const record = z.object({
   uid: maybeText,
   /** The UID of an object that has only observed the state so far. */
   observer: maybeText,
+  /** The state whose outputs an observer, by UID, may publish. The lineage is empty until it has found one. */
+  observed: z.object({ by: text, lineage: text }).optional(),
   /** The UID of an object that was denied the state, and has not been admitted since. */
   refused: maybeText,
   /** We know that nothing exists to destroy: nothing was ever seen or begun, or a destroy was confirmed. */
@@ -143,6 +145,8 @@ export const record = z.object({
   states: z.array(stateVersion),
   /** What the Workspace referred to when it was last applied. */
   inputs: blob.optional(),
+  /** What `inputs` has replaced since the Workspace was last up to date. The state may still have those secrets. */
+  formerInputs: z.array(blob).optional(),
   /** The provider versions that tofu selected, unless the user supplied them. */
   lockFile: z.object({ text, platform: text }).optional(),
   /** For other Workspaces to read, as JSON by name. The status has the others. */

@@ -66,8 +66,9 @@ function problemWith(record: unknown): string | undefined {
   return issue && `${issue.path.join('.') || 'the record'}: ${issue.message}`;
 }
 
-export function blobsOf({ states, inputs, sensitiveOutputs, exactOutputs, run }: WorkspaceRecord): Reserve[] {
-  const others = [inputs, sensitiveOutputs, exactOutputs, run?.reserve];
+export function blobsOf(record: WorkspaceRecord): Reserve[] {
+  const { states, inputs, formerInputs = [], sensitiveOutputs, exactOutputs, run } = record;
+  const others = [inputs, ...formerInputs, sensitiveOutputs, exactOutputs, run?.reserve];
   return [...states.map(({ blob }) => blob), ...others.filter((blob) => blob !== undefined)];
 }
 

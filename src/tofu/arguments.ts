@@ -12,10 +12,29 @@ const PLANNING = [...VARIABLES, ...SELECTORS, 'refresh', 'refresh-only', 'destro
 /** These matter while planning and again while applying. */
 const SHARED = ['parallelism', 'state', 'deprecation'];
 /** We set these ourselves, and -show-sensitive would put secrets in the log. */
-const RESERVED = ['json', 'out', 'input', 'no-color', 'auto-approve', 'detailed-exitcode', 'show-sensitive'];
+const RESERVED = [
+  'json',
+  'json-into',
+  'out',
+  'input',
+  'no-color',
+  'auto-approve',
+  'detailed-exitcode',
+  'show-sensitive',
+];
 /** With these, init would copy every workspace of the old backend over the new one's, other Workspaces' included. */
 const MIGRATION = ['migrate-state', 'force-copy'];
-const TAKES_VALUE = [...VARIABLES, ...SELECTORS, ...SHARED, 'out', 'lock-timeout', 'backup', 'state-out'];
+const TAKES_VALUE = [
+  ...VARIABLES,
+  ...SELECTORS,
+  ...SHARED,
+  'out',
+  'json-into',
+  'plugin-dir',
+  'lock-timeout',
+  'backup',
+  'state-out',
+];
 
 function parse(args: readonly string[]): Option[] {
   const options: Option[] = [];

@@ -28,11 +28,39 @@ export async function findBinaries(searchPath: string): Promise<Binaries> {
   return [standard, ...others.sort((a, b) => compareVersions(b.version, a.version))];
 }
 
+/** Earlier ones lack -json on init, or variables on `state pull`. */
+const OLDEST_SUPPORTED = '1.8';
+/** What the images of earlier releases had. Each gave way to a later patch, which has security fixes. */
+const FORMERLY_SHIPPED = ['1.11.5', '1.10.8'];
+
+export function isSupported(binary: Binary): boolean {
+  return isAtLeast(binary, OLDEST_SUPPORTED);
+}
+
+/** What an administrator should know of a binary before a Workspace meets it. */
+export function warningAbout(binary: Binary): string | undefined {
+  const { version, path } = binary;
+  if (!isSupported(binary))
+    return `tofu ${version} (${path}) is too old: the provider needs ${OLDEST_SUPPORTED} or later`;
+  if (satisfies(version, '>= 1.12.0, < 1.12.4'))
+    return `tofu ${version} (${path}) cannot save a plan that replaces a resource with destroy = false; use 1.12.4 or later`;
+  return undefined;
+}
+
 /** Those that meet the constraint, in order of preference. */
 export function candidatesFor(installed: Binaries, constraint: string | undefined): Binaries {
-  const [first, ...others] = installed.filter(({ version }) => !constraint || satisfies(version, constraint));
+  const [first, ...others] = installed.filter(
+    (binary) => !constraint || satisfies(binary.version, constraint) || standsIn(binary, constraint, installed),
+  );
   if (!first) throw new Error(`no installed tofu fits "${constraint}"; installed are ${listVersions(installed)}`);
-  return [first, ...others];
+  if (!isSupported(first)) throw new Error(warningAbout(first));
+  return [first, ...others.filter(isSupported)];
+}
+
+/** Whether the constraint is an exact pin on a patch that is no longer there, and the binary is a later patch of it. */
+export function standsIn({ version }: Binary, constraint: string, installed: Binary[]): boolean {
+  const pin = FORMERLY_SHIPPED.find((each) => each === constraint.trim().replace(/^=?\s*v?/, ''));
+  return pin !== undefined && satisfies(version, `~> ${pin}`) && installed.every((each) => each.version !== pin);
 }
 
 export function listVersions(binaries: Binary[]): string {

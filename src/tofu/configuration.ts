@@ -3,8 +3,8 @@ import { join, resolve } from 'node:path';
 import { fingerprint, sha256 } from '../digest.ts';
 import { namesIn, readTextIfPresent } from '../files.ts';
 
-/** The names of the files that make up a module. */
-export const CONFIGURATION_FILE = /^[^.].*\.(tf|tofu)(\.json)?$/;
+/** The names of the files that make up a module, without the overrides that we add. */
+export const CONFIGURATION_FILE = /^(?!zzz-crossplane)[^.].*\.(tf|tofu)(\.json)?$/;
 export const VARIABLES_FILE = /\.tfvars(\.json)?$/;
 
 /** What an initialized module and its children consist of. The hashes are the same in every directory. */

@@ -1,6 +1,8 @@
+import { stripVTControlCharacters } from 'node:util';
 import { gzipSync } from 'node:zlib';
 import { findCause } from '../errors.ts';
 import { listSome, truncate } from '../text.ts';
+import { PIECE_LENGTH } from './masking/matcher.ts';
 
 export interface Diagnostic {
   severity: string;
@@ -8,8 +10,8 @@ export interface Diagnostic {
   detail?: string;
   address?: string;
   range?: { filename: string; start: { line: number } };
-  /** The heading of the block. The quoted line is left out on purpose: it may be from a file of secrets. */
-  snippet?: { context?: string | null };
+  /** The heading of the block, and the quoted line. That may be from a file of secrets, so no message may have it. */
+  snippet?: { context?: string | null; code?: string };
 }
 
 type Mask = (text: string) => string;
@@ -18,6 +20,7 @@ export type ErrorFormat = 'plain' | 'encoded';
 
 const MAX_SHOWN = 4;
 const MAX_LENGTH_EACH = 900;
+const MASKED_AT_EACH_END = 4000;
 const PREFIX = 'OpenTofu encountered an error. Summary: ';
 
 /** A command that failed. The message is safe to publish; `diagnostics` are as tofu gave them, and are not. */
@@ -45,7 +48,7 @@ export function saysThat(error: unknown, pattern: RegExp): boolean {
 
 /** Errors from the text of a command that has no JSON output, or that crashed. */
 export function diagnosticsOfText(text: string): Diagnostic[] {
-  const withoutQuotedSource = text.replace(/^\s+(\d+:|[├│]).*$/gm, '');
+  const withoutQuotedSource = text.replace(/^[ \t]+(\d+:|[├│]).*$/gm, '');
   const errors = withoutQuotedSource.split(/^Error: /m);
   return (errors.length > 1 ? errors.slice(1) : errors)
     .filter((error) => error.trim())
@@ -53,6 +56,12 @@ export function diagnosticsOfText(text: string): Diagnostic[] {
       const [summary = '', ...detail] = error.trim().split(/\n\s*\n/);
       return { severity: 'error', summary, detail: detail.join('\n') };
     });
+}
+
+/** The errors in the log of a remote run, which is text for a terminal. Empty if it has none. */
+export function errorsIn(log: string): string {
+  const text = stripVTControlCharacters(log).replace(/^[╷╵│] ?/gm, '');
+  return text.match(/^Error: .*/ms)?.[0] ?? '';
 }
 
 /**
@@ -87,13 +96,20 @@ function placeOf({ range, address }: Diagnostic): string {
 
 function describe(diagnostic: Diagnostic, mask: Mask, maskPlace: Mask): string {
   // Masked before and after the line breaks go, since either may be how a secret is written.
-  const clean = (text: string): string => withoutVolatile(mask(oneLine(mask(text))));
+  const clean = (text: string): string => withoutVolatile(mask(oneLine(maskEnds(text, mask))));
   const place = placeOf(diagnostic);
   const heading =
     truncate(clean(diagnostic.summary), MAX_LENGTH_EACH / 2) +
     (place && ` (${truncate(oneLine(maskPlace(place)), 200)})`);
   const detail = clean(diagnostic.detail ?? '');
   return detail ? `${heading}: ${keepEnds(detail, MAX_LENGTH_EACH - heading.length)}` : heading;
+}
+
+/** Only the ends of a long text are shown. The rest of a secret that the cut has split is shorter than a piece. */
+function maskEnds(text: string, mask: Mask): string {
+  if (text.length <= 2 * MASKED_AT_EACH_END) return mask(text);
+  const [head, tail] = [mask(text.slice(0, MASKED_AT_EACH_END)), mask(text.slice(-MASKED_AT_EACH_END))];
+  return `${head.slice(0, -PIECE_LENGTH)} … ${tail.slice(PIECE_LENGTH)}`.toWellFormed();
 }
 
 /** A failed command's output ends with the cause. */

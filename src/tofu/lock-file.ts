@@ -12,8 +12,26 @@ export function outgrownProviders(error: unknown): string[] {
   return [...refusals].map(([, address = '']) => address);
 }
 
+export interface LockedProvider {
+  address: string;
+  version: string | undefined;
+  /** Only those of unpacked packages. */
+  hashes: string[];
+}
+
+export function lockedProviders(lockFile: string): LockedProvider[] {
+  const blocks = lockFile
+    .replace(/\/\*.*?(?:\*\/|$)|(#|\/\/)[^\n]*|("[^"\n]*")/gs, '$2')
+    .matchAll(/^[ \t]*provider[ \t]+"([^"\n]+)"[ \t]*\{([^{}]*)\}/gm);
+  return [...blocks].map(([, address = '', body = '']) => ({
+    address,
+    version: body.match(/\bversion\s*=\s*"([\w.+-]+)"/)?.[1],
+    hashes: body.match(/h1:[\w+/=]+/g) ?? [],
+  }));
+}
+
 export function providersIn(lockFile: string): string[] {
-  return [...lockFile.matchAll(/^provider\s+"([^"]+)"/gm)].map(([, address = '']) => address);
+  return lockedProviders(lockFile).map(({ address }) => address);
 }
 
 /** For a file that tofu wrote. Unlike -upgrade, this leaves the other providers at their versions. */

@@ -1,5 +1,6 @@
 import { sha256 } from '../digest.ts';
 import { canonicalJson, isJsonObject, type Json } from '../json.ts';
+import type { Change, Plan } from './plan.ts';
 
 interface ValueChange {
   actions: string[];
@@ -28,7 +29,12 @@ export interface PlanJson {
   }[];
 }
 
-const isNoOp = ({ actions }: ValueChange): boolean => actions.join() === 'no-op';
+const changesNothing = ({ actions }: ValueChange): boolean => actions.join() === 'no-op';
+
+/** Whether it is neither changed, imported nor moved. */
+export function isNoOp({ change, previous_address }: ResourceChange): boolean {
+  return changesNothing(change) && !change.importing && !previous_address;
+}
 
 /** Like `changesInPlan`, for a plan that only tofu can read. */
 export function changesInJson(plan: PlanJson): string[] {
@@ -37,6 +43,25 @@ export function changesInJson(plan: PlanJson): string[] {
       sha256(canonicalJson({ address, previous_address, deposed, actions, before, after, after_unknown, importing })),
   );
   return [sha256(canonicalJson(plan.variables ?? null)), ...digests];
+}
+
+/** The changes in the words of tofu's stream. */
+export function changesInOutline(plan: PlanJson): Pick<Plan, 'changes' | 'drift' | 'changedOutputs'> {
+  const { resource_changes = [], resource_drift = [], output_changes = {} } = plan;
+  const changesOf = (entries: ResourceChange[]): Change[] =>
+    entries
+      .filter((entry) => !isNoOp(entry))
+      .map(({ address, previous_address, change }) => {
+        const [importing, moving] = [Boolean(change.importing), Boolean(previous_address)];
+        const [action = '', another] = change.actions;
+        const words: Record<string, string> = { forget: 'remove', 'no-op': moving ? 'move' : 'import' };
+        return { address, action: another ? 'replace' : (words[action] ?? action), importing, moving };
+      });
+  return {
+    changes: changesOf(resource_changes),
+    drift: changesOf(resource_drift),
+    changedOutputs: Object.entries(output_changes).flatMap(([name, change]) => (changesNothing(change) ? [] : name)),
+  };
 }
 
 /** Whether both plans take the same actions on the same things as they are now, whatever values they lead to. */
@@ -55,9 +80,7 @@ function realChanges({ resource_changes = [], output_changes = {} }: PlanJson): 
   const outputs = Object.entries(output_changes).map(
     ([name, change]): ResourceChange => ({ address: `output.${name}`, change }),
   );
-  return [...resource_changes, ...outputs].filter(
-    ({ change, previous_address }) => !isNoOp(change) || change.importing || previous_address,
-  );
+  return [...resource_changes, ...outputs].filter((entry) => !isNoOp(entry));
 }
 
 /** The `check` blocks that fail. The messages are not masked. */
@@ -78,7 +101,7 @@ export function failedChecksIn({ checks = [] }: PlanJson): { address: string; me
 /** The resources on which the plan undoes something that was done from outside. */
 export function revertedIn({ resource_changes = [], resource_drift = [] }: PlanJson): string[] {
   const planned = new Map(
-    resource_changes.filter(({ change }) => !isNoOp(change)).map(({ address, change }) => [address, change]),
+    resource_changes.filter(({ change }) => !changesNothing(change)).map(({ address, change }) => [address, change]),
   );
   return resource_drift
     .filter(({ address, change: drift }) => {

@@ -27,6 +27,14 @@ export interface Plan {
   replacements: string[];
   /** Absent where the backend runs remotely and cannot save a plan. */
   file: string | undefined;
+  /** It has changes, but a backend that runs remotely has not said which, so `changes` may lack any of them. */
+  isUnknown?: boolean;
+}
+
+/** A plan as the stream has told it. Unless the account is whole, its changes do not add up to tofu's own summary. */
+export interface StreamedPlan {
+  plan: Plan;
+  account: 'whole' | 'partial' | 'absent';
 }
 
 const MAX_WARNINGS = 50;
@@ -34,8 +42,9 @@ const MAX_WARNINGS = 50;
 /** Builds a plan from the lines of `tofu plan -json`. */
 export class PlanReader {
   readonly #plan: Plan;
-  /** As the summary counts them. Undefined until it has come. */
-  #deletions: number | undefined;
+  #summary: Message['changes'];
+  /** tofu has no word for forgetting a resource and making another, and calls it "noop". */
+  #forgottenAndMade = 0;
   #readsForChecks = false;
 
   constructor(options: Pick<Plan, 'purpose' | 'file' | 'replacements'>) {
@@ -46,7 +55,7 @@ export class PlanReader {
   note({ type, change, changes, outputs, diagnostic }: Message): void {
     const plan = this.#plan;
     if (diagnostic?.severity === 'warning') this.#noteWarning(diagnostic);
-    if (type === 'change_summary') this.#deletions = changes?.remove;
+    if (type === 'change_summary') this.#summary = changes;
     if (type === 'outputs')
       plan.changedOutputs = Object.entries(outputs ?? {}).flatMap(([name, { action }]) =>
         action === 'noop' ? [] : name,
@@ -56,9 +65,11 @@ export class PlanReader {
     // Every plan reads the data sources of check blocks and opens ephemeral resources, and neither changes anything.
     if (reason === 'read_because_check_nested') this.#readsForChecks = true;
     else if (action !== 'open') {
+      const isReplaced = type === 'planned_change' && action === 'noop';
+      if (isReplaced) this.#forgottenAndMade++;
       const entry = {
         address: resource.addr,
-        action,
+        action: isReplaced ? 'replace' : action,
         importing: Boolean(importing),
         moving: Boolean(previous_resource),
       };
@@ -67,12 +78,21 @@ export class PlanReader {
   }
 
   /** `isApplicable` is what the exit code says. */
-  finish(isApplicable: boolean): Plan {
-    const plan = this.#plan;
-    // Lines that a full disk has swallowed must not hide a deletion from those who would have to approve it.
-    if (plan.file && isApplicable && (this.#deletions === undefined || this.#deletions > deletedBy(plan).length))
-      throw new Error("tofu's account of the plan is incomplete; the disk may be full");
-    return { ...plan, hasChanges: isApplicable && !(this.#readsForChecks && subjectsOf(plan).length === 0) };
+  finish(isApplicable: boolean): StreamedPlan {
+    const account = this.#summary ? (this.#addsUpTo(this.#summary) ? 'whole' : 'partial') : 'absent';
+    const onlyReadsForChecks = account === 'whole' && this.#readsForChecks && subjectsOf(this.#plan).length === 0;
+    return { plan: { ...this.#plan, hasChanges: isApplicable && !onlyReadsForChecks }, account };
+  }
+
+  #addsUpTo({ add, change, remove, forget = 0 }: NonNullable<Message['changes']>): boolean {
+    const count = (...actions: string[]): number =>
+      this.#plan.changes.filter(({ action }) => actions.includes(action)).length;
+    return (
+      add <= count('create', 'replace') &&
+      change <= count('update') &&
+      remove <= count('delete', 'replace') - this.#forgottenAndMade &&
+      forget <= count('remove') + this.#forgottenAndMade
+    );
   }
 
   #noteWarning({ summary, detail, range, snippet }: Diagnostic): void {

@@ -4,6 +4,7 @@ import { execa } from 'execa';
 import { hasCode } from '../errors.ts';
 import { forwardAbort, Interruption } from '../interruption.ts';
 import { LineFollower } from './follow.ts';
+import { Output } from './output.ts';
 
 export interface Command {
   binary: string;
@@ -15,8 +16,10 @@ export interface Command {
   signal: AbortSignal;
   /** Ends the process group at once, also after `signal` has fired. */
   kill?: AbortSignal | undefined;
-  /** Gets each line while the command runs. Without it, the result has the whole output. */
+  /** Gets each line while the command runs. */
   onLine?: (line: string) => void;
+  /** Gets the whole output once the command has succeeded. It may end in spaces. */
+  onOutput?: ((output: Output) => Promise<void>) | undefined;
 }
 
 export interface Exit {
@@ -25,7 +28,6 @@ export interface Exit {
   killedBy: string | undefined;
   /** Set if we told it to stop. */
   interruption: unknown;
-  stdout: string;
   /** The end of it. */
   stderr: string;
 }
@@ -49,7 +51,7 @@ export async function runProcess(command: Command): Promise<Exit> {
     for (const name of ['stdout', 'stderr']) files.push(await openUnnamed(join(command.scratch, name)));
     // On a full disk tofu prints nothing and succeeds, which would read as "no state". With room for its first
     // bytes, the worst is output that is cut short, and that does not parse.
-    if (!command.onLine) await files[0]?.write(' '.repeat(RESERVED_BYTES), 0);
+    if (command.onOutput) await files[0]?.write(' '.repeat(RESERVED_BYTES), 0);
     return await supervise(command, ...(files as [FileHandle, FileHandle]));
   } finally {
     await Promise.all(files.map((file) => file.close()));
@@ -107,12 +109,12 @@ async function supervise(command: Command, stdout: FileHandle, stderr: FileHandl
   if (stop.signal.aborted || result.signal) signalProcess(-pid, 'SIGKILL');
   await follower?.readUpTo((await stdout.stat()).size);
   follower?.endLine();
+  if (result.exitCode === 0) await command.onOutput?.(await Output.of(stdout));
   return {
     code: result.exitCode,
     killedBy: result.signal,
     interruption: stop.signal.reason,
-    stdout: follower ? '' : (await tail(stdout, MAX_OUTPUT_BYTES)).replace(/ {1,512}$/, ''),
-    stderr: await tail(stderr, STDERR_TAIL_BYTES),
+    stderr: await (await Output.of(stderr)).tail(STDERR_TAIL_BYTES),
   };
 }
 
@@ -121,13 +123,6 @@ async function openUnnamed(path: string): Promise<FileHandle> {
   const file = await open(path, 'w+', 0o600);
   await rm(path);
   return file;
-}
-
-async function tail(file: FileHandle, maxBytes: number): Promise<string> {
-  const { size } = await file.stat();
-  const buffer = Buffer.allocUnsafe(Math.min(size, maxBytes));
-  const { bytesRead } = await file.read(buffer, 0, buffer.length, size - buffer.length);
-  return buffer.toString('utf8', 0, bytesRead);
 }
 
 export function signalProcess(pid: number, signal: NodeJS.Signals): void {

@@ -6,11 +6,13 @@ import {
   describeErrors,
   diagnosticsOfText,
   type ErrorFormat,
+  errorsIn,
   TofuError,
   withAddresses,
 } from './diagnostics.ts';
-import { type Exit, runProcess } from './process.ts';
-import { Redactor } from './redactor.ts';
+import { Redactor } from './masking/redactor.ts';
+import type { Output } from './output.ts';
+import { type Command, type Exit, runProcess } from './process.ts';
 import type { State } from './state.ts';
 import { type Message, parseMessage, readableText } from './stream.ts';
 
@@ -37,8 +39,9 @@ export interface RunControl {
 
 export interface Invocation extends RunControl {
   args: string[];
-  /** The name under which a command with -json output is logged. Without it, the output is returned. */
+  /** The name under which a command with -json output is logged. */
   operation?: string;
+  onOutput?: Command['onOutput'];
   successCodes?: number[];
   /** Runs after a failure and before its errors are worded, to learn what they must not show. */
   onFailure?: () => Promise<unknown>;
@@ -46,7 +49,8 @@ export interface Invocation extends RunControl {
 
 // A shorter ID is a counter or a placeholder, and masking it would hit ordinary words.
 const MIN_ID_LENGTH = 5;
-const MAX_DIAGNOSTICS = 1000;
+const MAX_TEXT_LENGTH = 20_000;
+const MAX_ERRORS_LENGTH = 1_000_000;
 
 /** Runs one tofu command at a time in one directory, and turns a failure into an error that is safe to publish. */
 export class Runner {
@@ -65,6 +69,7 @@ export class Runner {
     signal,
     kill,
     onMessage,
+    onOutput,
     onFailure,
   }: Invocation): Promise<Exit> {
     const { binary, directory, scratch, onLog } = this.#options;
@@ -72,15 +77,21 @@ export class Runner {
     const failed: string[] = [];
     const startedAt = Date.now();
     let looseErrors = '';
+    let errorsLength = 0;
+    let remoteText = '';
     const onLine = (line: string): void => {
       const message = parseMessage(line);
       const id = message.hook?.id_value ?? message.change?.importing?.id;
       if (id) this.#noteId(id);
       if (message.type === 'apply_errored' && message.hook) failed.push(message.hook.resource.addr);
       const isError = message.diagnostic?.severity === 'error';
-      if (isError && errors.length < MAX_DIAGNOSTICS) errors.push(message);
-      else if (message['@level'] === 'error') looseErrors = `${looseErrors}\n${message['@message']}`.slice(-20_000);
-      if (!isError) onLog?.(operation ?? '', readableText(message));
+      if (isError && errorsLength < MAX_ERRORS_LENGTH) errors.push(message);
+      else if (message['@level'] === 'error')
+        looseErrors = `${looseErrors}\n${message['@message']}`.slice(-MAX_TEXT_LENGTH);
+      if (message.type === undefined || message.type === 'log')
+        remoteText = `${remoteText}\n${message['@message']}`.slice(-MAX_TEXT_LENGTH);
+      if (isError) errorsLength += line.length;
+      else onLog?.(operation ?? '', readableText(message));
       onMessage?.(message);
     };
     const variables = Object.entries({ ...this.#options.env, ...env });
@@ -92,15 +103,29 @@ export class Runner {
       scratch,
       signal,
       kill,
+      onOutput,
       ...(operation && { onLine }),
     });
     if (exit.code !== undefined && successCodes.includes(exit.code)) return exit;
     if (!signal.aborted) await onFailure?.().catch(() => {});
+    await Promise.all([this.#resourceIds.catchUp(), this.#options.redactor.catchUp()]);
     for (const text of [...errors.map(readableText), exit.stderr]) if (operation && text) onLog?.(operation, text);
     const diagnostics = errors.flatMap(({ diagnostic }) => diagnostic ?? []);
     const reasons =
-      diagnostics.length > 0 ? withAddresses(diagnostics, failed) : diagnosticsOfText(looseErrors || exit.stderr);
+      diagnostics.length > 0
+        ? withAddresses(diagnostics, failed)
+        : diagnosticsOfText(looseErrors || exit.stderr || errorsIn(remoteText));
     throw this.#failure(exit, reasons, startedAt);
+  }
+
+  /** Runs a command whose output is one document. */
+  async read<T>(invocation: Invocation, reader: (output: Output) => Promise<T>): Promise<T> {
+    let result: T | undefined;
+    const onOutput = async (output: Output): Promise<void> => {
+      result = await reader(output);
+    };
+    await this.run({ ...invocation, onOutput });
+    return result as T;
   }
 
   /** Keeps the state's sensitive outputs and resource IDs out of later messages. */

@@ -1,4 +1,7 @@
-import { isJsonObject, type Json, parseExact } from '../json.ts';
+import type { Content } from '../content.ts';
+import { isJsonObject, type Json } from '../json.ts';
+import { readJson, type Shape } from '../json-stream.ts';
+import { escapeAsHcl } from '../quoting.ts';
 
 export interface Output {
   value: Json;
@@ -32,6 +35,18 @@ interface StateFile {
   }[];
 }
 
+/** Longer outputs are not read whole, so they must not be used. */
+export const MAX_OUTPUTS_LENGTH = 4 << 20;
+
+const INSTANCE: Shape = { index_key: true, deposed: true, attributes: { id: true } };
+const STATE_FILE: Shape = {
+  version: true,
+  lineage: true,
+  serial: true,
+  outputs: 2 * MAX_OUTPUTS_LENGTH,
+  resources: { '*': { mode: true, module: true, type: true, name: true, instances: { '*': INSTANCE } } },
+};
+
 /** Where tofu leaves a state that it could not write to its backend. */
 export const ERRORED_STATE = 'errored.tfstate';
 
@@ -41,21 +56,16 @@ export function exists(state: State): boolean {
   return state.resources.length > 0 || Object.keys(state.outputs).length > 0;
 }
 
-/** Undefined if the text is encrypted, damaged or of a format that we do not know. */
-export function parseState(text: string): State | undefined {
-  let parsed: unknown;
-  try {
-    parsed = parseExact(text);
-  } catch {
-    return undefined;
-  }
+/** Undefined if it is encrypted, damaged or of a format that we do not know. */
+export async function parseState(content: Content): Promise<State | undefined> {
+  const parsed = await readJson(content, STATE_FILE);
   if (!isJsonObject(parsed) || parsed.version !== 4) return undefined;
   const { lineage = '', serial = 0, outputs, resources } = parsed as unknown as StateFile;
   const instances = (resources ?? [])
     .filter(({ mode }) => mode === 'managed')
     .flatMap(({ module, type, name, instances }) =>
       instances.map(({ index_key: key, attributes, deposed }) => {
-        const index = key === undefined ? '' : `[${typeof key === 'string' ? quoteKey(key) : key}]`;
+        const index = key === undefined ? '' : `[${typeof key === 'string' ? `"${escapeAsHcl(key)}"` : key}]`;
         return {
           address: `${module ? `${module}.` : ''}${type}.${name}${index}`,
           id: deposed ? undefined : attributes?.id,
@@ -64,17 +74,6 @@ export function parseState(text: string): State | undefined {
     );
   const ids = new Map(instances.flatMap(({ address, id }) => (typeof id === 'string' ? [[address, id] as const] : [])));
   return { lineage, serial, resources: instances.map(({ address }) => address), outputs: outputs ?? {}, ids };
-}
-
-const ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t', '"': '\\"', '\\': '\\\\' };
-
-/** As tofu writes a key in an address, which is in HCL's quoting and not JSON's. */
-function quoteKey(key: string): string {
-  const escaped = key.replace(/["\\]|[^\p{L}\p{M}\p{N}\p{P}\p{S} ]/gu, (char) => {
-    const hex = (char.codePointAt(0) ?? 0).toString(16);
-    return ESCAPES[char] ?? (hex.length > 4 ? `\\U${hex.padStart(8, '0')}` : `\\u${hex.padStart(4, '0')}`);
-  });
-  return `"${escaped.replace(/([$%])\{/g, '$1$1{')}"`;
 }
 
 /** Whether the address is that of the resource, or of the block or module that has it. */

@@ -14,7 +14,7 @@ export interface Message {
   diagnostic?: Diagnostic;
   change?: Subject & { reason?: string; previous_resource?: { addr: string }; importing?: { id?: string } };
   hook?: Subject & { id_value?: string };
-  changes?: { remove: number };
+  changes?: { add: number; change: number; remove: number; forget?: number };
   outputs?: Record<string, { action?: string }>;
 }
 

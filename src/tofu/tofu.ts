@@ -1,6 +1,7 @@
 import { join, resolve } from 'node:path';
-import { readTextIfPresent, removeAll, replaceFile } from '../files.ts';
-import { parseExact } from '../json.ts';
+import { type Content, contentOf } from '../content.ts';
+import { messageOf } from '../errors.ts';
+import { ifPresent, removeAll, replaceFile } from '../files.ts';
 import {
   asksToMigrate,
   isOn,
@@ -10,17 +11,21 @@ import {
   optionsForInit,
   optionsForPlan,
   planAlike,
+  valuesOf,
   variableOptions,
   withoutReserved,
 } from './arguments.ts';
 import { BACKEND_NOTE, type Backend, localBackendAt, REMOTE_BACKENDS, readBackend, withBackend } from './backend.ts';
-import { isAtLeast } from './binaries.ts';
+import { type Binary, isAtLeast } from './binaries.ts';
+import { moduleDirectories } from './configuration.ts';
 import { saysThat } from './diagnostics.ts';
-import { type Plan, PlanReader, type Purpose } from './plan.ts';
+import { type Plan, PlanReader, type Purpose, type StreamedPlan } from './plan.ts';
 import { changesInPlan, stateInPlan } from './plan-file.ts';
-import { changesInJson, type PlanJson } from './plan-json.ts';
-import { type RunControl, Runner, type RunnerOptions } from './runner.ts';
+import { changesInJson, changesInOutline, type PlanJson } from './plan-json.ts';
+import { ignoredRequirements, type Requirement } from './required-version.ts';
+import { type Invocation, type RunControl, Runner, type RunnerOptions } from './runner.ts';
 import { removeSmuggledVariables, smuggleVariables } from './saved-plan-variables.ts';
+import { endsOfPlan, type PlanJsonReader, readChanges, readOutline } from './show.ts';
 import { NO_STATE, parseState, type State } from './state.ts';
 import { UserArguments, type UserCommand } from './user-arguments.ts';
 
@@ -62,6 +67,10 @@ export class Tofu {
     return this.#options.env;
   }
 
+  get binary(): Binary {
+    return this.#options.binary;
+  }
+
   get version(): string {
     return this.#options.binary.version;
   }
@@ -93,6 +102,11 @@ export class Tofu {
   /** Whether the user wants the state to follow a change of backend. */
   get migratesState(): boolean {
     return asksToMigrate(this.#user.of('init'));
+  }
+
+  /** The directories that init takes providers from, in place of any registry. */
+  get pluginDirectories(): string[] {
+    return valuesOf(this.#user.of('init'), 'plugin-dir');
   }
 
   get destroysEverything(): boolean {
@@ -133,17 +147,52 @@ export class Tofu {
     }
   }
 
+  /** The requirements in .tf files that this tofu does not meet. Call after init, which installs the child modules. */
+  async ignoredRequirements(signal: AbortSignal): Promise<Requirement[]> {
+    const { directory, scratch } = this.#options;
+    const modules = await moduleDirectories(directory, this.dataDirectory);
+    return ignoredRequirements(modules.values(), scratch, (other) => {
+      const runner = new Runner({ ...this.#options, directory: other, env: {}, onLog: undefined });
+      return runner.run({ args: ['get', '-json'], operation: 'get', signal });
+    });
+  }
+
   /** Plans without a lock: applying takes one, and refuses a plan whose state has changed since. */
-  async plan(purpose: Purpose, { signal, replace = [], env, name = purpose }: PlanOptions): Promise<Plan> {
-    const { scratch, variables } = this.#options;
+  async plan(purpose: Purpose, options: PlanOptions): Promise<Plan> {
+    const file = join(this.#options.scratch, `${options.name ?? purpose}.tfplan`);
+    const { plan, account } = await this.#plan(purpose, options, file).catch((error: unknown) => {
+      // The remote backend, for a workspace that it runs remotely.
+      if (!saysThat(error, /^Saving a generated plan is currently not supported/)) throw error;
+      return this.#plan(purpose, options, undefined);
+    });
     const runsRemotely = REMOTE_BACKENDS.includes((await this.backend())?.type ?? '');
-    const file = runsRemotely ? undefined : join(scratch, `${name}.tfplan`);
+    // A remote run without changes is over, and cannot be applied.
+    if (!plan.hasChanges) return runsRemotely && account === 'absent' ? { ...plan, file: undefined } : plan;
+    if (account === 'whole') return plan;
+    // What the stream has left out must not hide a deletion from those who would have to approve it.
+    const unknown = { ...plan, isUnknown: true, file: undefined };
+    if (!plan.file) return unknown;
+    try {
+      return { ...plan, ...changesInOutline(await this.showJson(plan, readOutline, options.signal)) };
+    } catch (cause) {
+      options.signal.throwIfAborted();
+      // Only a workspace's administrators may read a remote run's plan.
+      if (runsRemotely) return unknown;
+      throw new Error(`tofu's account of the plan is incomplete; the disk may be full: ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  async #plan(
+    purpose: Purpose,
+    { signal, replace = [], env }: PlanOptions,
+    file: string | undefined,
+  ): Promise<StreamedPlan> {
     const replacements = replace.map((address) => `-replace=${address}`);
     const reader = new PlanReader({ purpose, file, replacements });
     const user = this.#user.handOver(purpose, 'plan', purpose === 'plan' ? withoutReserved : optionsForPlan);
     const mode = [...(file ? [`-out=${file}`] : []), ...(purpose === 'destroy' ? ['-destroy'] : []), ...replacements];
     const { code } = await this.#runner.run({
-      args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...variables, ...user.args],
+      args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...this.#options.variables, ...user.args],
       env: { ...env, ...user.env },
       operation: 'plan',
       successCodes: [0, 2],
@@ -158,10 +207,12 @@ export class Tofu {
   async apply(plan: Plan, control: RunControl): Promise<void> {
     const { binary, directory, variables } = this.#options;
     const operation = plan.purpose === 'destroy' ? 'destroy' : 'apply';
-    const run = (args: string[], env: RunControl['env']): Promise<unknown> =>
+    // Otherwise a destroy that leaves something behind, as `destroy = false` asks, ends as a failure.
+    const mayForget = operation === 'destroy' && isAtLeast(binary, '1.12') ? ['-suppress-forget-errors'] : [];
+    const run = ([command = '', ...args]: string[], env: RunControl['env']): Promise<unknown> =>
       this.#runner.run({
         ...control,
-        args,
+        args: [command, ...mayForget, ...args],
         env: { ...control.env, ...env },
         operation,
         onFailure: () => this.state(control.signal),
@@ -190,36 +241,30 @@ export class Tofu {
 
   /** The plan as a person would read it, with what the module marks sensitive left out, and then its warnings. */
   async show(plan: Plan, signal: AbortSignal): Promise<string> {
-    return [await this.#show(plan, '-no-color', signal), ...plan.warnings.map((text) => `${text}\n`)].join('\n');
+    const text = await this.#runner.read(this.#show(plan, [], signal), endsOfPlan);
+    return [text, ...plan.warnings.map((warning) => `${warning}\n`)].join('\n');
   }
 
-  async showJson(plan: Plan, signal: AbortSignal): Promise<PlanJson> {
-    const text = await this.#show(plan, '-json', signal);
-    try {
-      return parseExact(text.slice(text.search(/^\{/m))) as PlanJson;
-    } catch {
-      // The parser's own message would quote the plan.
-      throw new Error('tofu show printed something that is not JSON');
-    }
+  /** What `read` takes from the plan as JSON. */
+  showJson(plan: Plan, read: PlanJsonReader, signal: AbortSignal): Promise<PlanJson> {
+    return this.#runner.read(this.#show(plan, ['-json'], signal), read);
   }
 
   /** A digest of each change and each variable. */
   async changeDigests(plan: Plan, signal: AbortSignal): Promise<string[]> {
-    return (plan.file && (await changesInPlan(plan.file))) || changesInJson(await this.showJson(plan, signal));
-  }
-
-  async forget(addresses: string[], control: RunControl): Promise<void> {
-    await this.#onState(
-      'state rm',
-      [`-backup=${join(this.#options.scratch, 'forget.backup')}`, '--', ...addresses],
-      control,
+    return (
+      (plan.file && (await changesInPlan(plan.file))) || changesInJson(await this.showJson(plan, readChanges, signal))
     );
   }
 
-  async #show({ file = '', purpose }: Plan, format: string, signal: AbortSignal): Promise<string> {
+  async forget(addresses: string[], control: RunControl): Promise<void> {
+    const backup = `-backup=${join(this.#options.scratch, 'forget.backup')}`;
+    await this.#runner.run(this.#onState('state rm', [backup, '--', ...addresses], control));
+  }
+
+  #show({ file = '', purpose }: Plan, format: string[], signal: AbortSignal): Invocation {
     const { args, env } = this.#user.handOver(purpose, 'show', variableOptions);
-    return (await this.#runner.run({ args: ['show', format, ...this.#options.variables, ...args, file], env, signal }))
-      .stdout;
+    return { args: ['show', ...format, '-no-color', ...this.#options.variables, ...args, file], env, signal };
   }
 
   /** The state as it was stored when the plan was made. */
@@ -230,52 +275,53 @@ export class Tofu {
   }
 
   async state(signal: AbortSignal): Promise<State> {
-    const local = (await this.backend()) ? undefined : await readTextIfPresent(this.localStateFile);
-    const readable = local && parseState(local);
-    if (readable) return this.#read(readable);
-    const text = await this.#pull({ signal });
-    const state = text ? parseState(text) : NO_STATE;
+    const local = (await this.backend()) ? undefined : await ifPresent(parseState(contentOf(this.localStateFile)));
+    const state = local ?? (await this.#pull({ signal }, async (pulled) => (pulled ? parseState(pulled) : NO_STATE)));
     if (!state) throw new Error('tofu state pull printed something that is not a version 4 state');
     return this.#read(state);
   }
 
   /** The state that a workspace has in another backend, decrypted. Empty if there is none. */
-  pullFrom(backend: Backend, workspace: string, signal: AbortSignal): Promise<string> {
+  async pullFrom(backend: Backend, workspace: string, signal: AbortSignal): Promise<Content> {
     const { directory, scratch } = this.#options;
-    return withBackend(backend, { directory, dataDirectory: this.dataDirectory, scratch }, (dataDirectory) =>
-      this.#pull({ signal, env: { TF_DATA_DIR: dataDirectory, TF_WORKSPACE: workspace } }),
-    );
+    const file = join(scratch, 'pulled.tfstate');
+    await withBackend(backend, { directory, dataDirectory: this.dataDirectory, scratch }, (dataDirectory) => {
+      const env = { TF_DATA_DIR: dataDirectory, TF_WORKSPACE: workspace };
+      return this.#pull({ signal, env }, (pulled) => replaceFile(file, pulled ?? ''));
+    });
+    return contentOf(file);
   }
 
   /** tofu refuses if the backend has a newer state, or one of another lineage that is not empty. */
-  async pushState(content: Buffer, signal: AbortSignal): Promise<void> {
+  async pushState(content: Content, signal: AbortSignal): Promise<void> {
     const file = join(this.#options.scratch, 'push.tfstate');
     await replaceFile(file, content);
     // "state push" takes only plain text, and only "state pull" decrypts.
-    if (!parseState(content.toString()))
+    if (!(await parseState(contentOf(file))))
       await replaceFile(file, await this.pullFrom(localBackendAt(file), DEFAULT_WORKSPACE, signal));
-    await this.#onState('state push', [file], { signal });
+    await this.#runner.run(this.#onState('state push', [file], { signal }));
   }
 
   async forceUnlock(lockId: string, signal: AbortSignal): Promise<void> {
-    await this.#onState('force-unlock', ['-force', '--', lockId], { signal });
+    await this.#runner.run(this.#onState('force-unlock', ['-force', '--', lockId], { signal }));
   }
 
   /** tofu refuses if the workspace still holds a resource. */
   async deleteWorkspace(signal: AbortSignal): Promise<void> {
     const { workspace } = this.#options;
-    if (workspace === DEFAULT_WORKSPACE) return;
+    // The cloud backend runs no command with the default workspace selected, and its workspaces hold more than a state.
+    if (workspace === DEFAULT_WORKSPACE || (await this.backend())?.type === 'cloud') return;
     try {
-      await this.#onState('workspace delete', ['--', workspace], { env: { TF_WORKSPACE: DEFAULT_WORKSPACE }, signal });
+      await this.#runner.run(
+        this.#onState('workspace delete', ['--', workspace], { env: { TF_WORKSPACE: DEFAULT_WORKSPACE }, signal }),
+      );
     } catch (error) {
       if (!saysThat(error, /Workspace .* doesn't exist/)) throw error;
     }
   }
 
-  async #pull(control: RunControl): Promise<string> {
-    const stdout = await this.#onState('state pull', [], control);
-    // Warnings may come before the state.
-    return stdout.slice(Math.max(stdout.search(/^\{/m), 0)).trim();
+  #pull<T>(control: RunControl, read: (state: Content | undefined) => Promise<T>): Promise<T> {
+    return this.#runner.read(this.#onState('state pull', [], control), async (output) => read(await output.json()));
   }
 
   #read(state: State): State {
@@ -284,13 +330,13 @@ export class Tofu {
   }
 
   /** Gives a command the variables that init had, which are all that a backend or its encryption can depend on. */
-  async #onState(command: string, operands: string[], control: RunControl): Promise<string> {
+  #onState(command: string, operands: string[], control: RunControl): Invocation {
     const takesLock = !['state pull', 'force-unlock'].includes(command);
     const user = this.#user.handOver('init', command, (args) => [
       ...variableOptions(args),
       ...(takesLock ? lockOptions(args) : []),
     ]);
     const args = [...command.split(' '), '-no-color', ...this.#options.variables, ...user.args, ...operands];
-    return (await this.#runner.run({ ...control, args, env: { ...control.env, ...user.env } })).stdout;
+    return { ...control, args, env: { ...control.env, ...user.env } };
   }
 }

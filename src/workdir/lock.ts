@@ -1,7 +1,7 @@
 import { lstat, lutimes, readlink, rm, symlink } from 'node:fs/promises';
 import { hasCode, messageOf } from '../errors.ts';
 import { ifPresent } from '../files.ts';
-import { isRunning, reach } from '../state/liveness.ts';
+import { hasEnded } from '../state/liveness.ts';
 import type { ProcessIdentity } from '../state/record.ts';
 import { every } from '../timers.ts';
 
@@ -59,6 +59,5 @@ async function isAbandoned(path: string, { holder: self, staleMs }: LockOptions)
   const target = link && (await ifPresent(readlink(path)));
   if (!link || !target) return false;
   const holder = JSON.parse(target) as ProcessIdentity;
-  const view = reach(holder, self);
-  return view === 'ended' || (view === 'visible' && !(await isRunning(holder))) || Date.now() - link.mtimeMs > staleMs;
+  return (await hasEnded(holder, self)) || Date.now() - link.mtimeMs > staleMs;
 }

@@ -6,6 +6,7 @@ import { fingerprint } from '../digest.ts';
 import { hasCode } from '../errors.ts';
 import { ifPresent, isWithin, namesIn, readTextIfPresent, removeAll } from '../files.ts';
 import { unlessAborted } from '../interruption.ts';
+import { lockedProviders } from '../tofu/lock-file.ts';
 import { packageHash } from '../tofu/package-hash.ts';
 
 export interface Installation {
@@ -106,14 +107,17 @@ export class ProviderStore {
 
   /** Links only the packages that tofu will accept as they are. It would unpack over any other, through the link. */
   async #offer(cache: string, { lockFile, origin }: Installation): Promise<void> {
+    const locked = lockedProviders(lockFile);
     for (const id of await namesIn(this.#packages)) {
       const directory = join(this.#packages, id);
       this.#inUse.get(cache)?.add(id);
       const text = await readTextIfPresent(join(directory, 'entry.json'));
       if (!text) continue;
       const { path, h1 } = JSON.parse(text) as Entry;
-      const isLocked = lockFile.toLowerCase().includes(`"${dirname(dirname(path))}"`);
-      const fits = isLocked ? lockFile.includes(h1) : (await namesIn(directory)).includes(`from-${origin}`);
+      const lock = locked.find(({ address }) => address === dirname(dirname(path)));
+      const fits = lock
+        ? lock.version === basename(dirname(path)) && lock.hashes.includes(h1)
+        : (await namesIn(directory)).includes(`from-${origin}`);
       if (fits) await link(join(directory, 'package'), join(cache, path));
       else this.#inUse.get(cache)?.delete(id);
     }

@@ -44,6 +44,15 @@ export interface PreviousBackend {
   tofuWorkspace: string;
 }
 
+/** How the module's own requirements bear on the tofu that runs it. */
+export interface VersionChoice {
+  /** Absent until a tofu has been accepted. */
+  version?: string;
+  warnings?: string[];
+  /** The files that we added in order to lift a pin. */
+  overrides?: string[] | undefined;
+}
+
 const NOTES_VERSION = 1;
 
 /** What we know of a directory. Losing it costs one more download and init. This is a stored format. */
@@ -56,6 +65,7 @@ interface Notes {
   initialized?: Initialization | undefined;
   localState?: LocalStateNote | undefined;
   previousBackend?: PreviousBackend | undefined;
+  versionChoice?: VersionChoice | undefined;
 }
 
 // The original provider leaves obsolete files of these names on a volume that we may inherit.
@@ -102,6 +112,10 @@ export class Workdir {
 
   get previousBackend(): PreviousBackend | undefined {
     return this.#notes?.previousBackend;
+  }
+
+  get versionChoice(): VersionChoice | undefined {
+    return this.#notes?.versionChoice;
   }
 
   /** False if a pass of this or another pod is at work here. Nothing may be changed without it. `close` undoes it. */
@@ -232,6 +246,10 @@ export class Workdir {
 
   notePreviousBackend(previousBackend: PreviousBackend | undefined): Promise<void> {
     return this.#note({ previousBackend });
+  }
+
+  noteVersionChoice(versionChoice: VersionChoice | undefined): Promise<void> {
+    return this.#note({ versionChoice });
   }
 
   get #notesFile(): string {

@@ -112,7 +112,8 @@ export class WorkspaceController {
 
   #adopt(key: string, { settled, isNews, pollMs = this.#options.services.settings.pollMs }: Summary): void {
     this.#served.set(key, { failures: 0 });
-    const mayHaveBeenMissed = Date.now() - (this.#foreignWakes.get(key) ?? 0) < MISSED_WAKE_MS;
+    const mayHaveBeenMissed =
+      performance.now() - (this.#foreignWakes.get(key) ?? Number.NEGATIVE_INFINITY) < MISSED_WAKE_MS;
     // One that was already waiting or failing must not get ahead of new work.
     if (!settled || mayHaveBeenMissed) this.#queue.add(key, isNews || mayHaveBeenMissed ? 'change' : 'retry');
     else
@@ -125,7 +126,7 @@ export class WorkspaceController {
   #dismiss(key: string, uid: string): void {
     const running = this.#served.get(key)?.running;
     // The pass that we drop is still due if the Workspace comes back.
-    if (running) this.#foreignWakes.set(key, Date.now());
+    if (running) this.#foreignWakes.set(key, performance.now());
     running?.handOver();
     this.#served.delete(key);
     this.#departures.add(key, uid);
@@ -138,7 +139,7 @@ export class WorkspaceController {
       memory.failures = 0;
       this.#queue.add(key, urgency);
     } else if (urgency === 'change' && this.#fleet.get(key)) {
-      this.#foreignWakes.set(key, Date.now());
+      this.#foreignWakes.set(key, performance.now());
     }
   }
 

@@ -61,13 +61,15 @@ const APPLIES_TO_SETTLE = 2;
 /** What looked like a change that never settles may have been drift that came right after each apply. */
 const UNSETTLED_RETRY_MS = 3_600_000;
 
+const MAX_CLOCK_SKEW_MS = 60_000;
+
 const hold = (reason: UpToDateReason, message: string, details?: HoldDetails): Hold => ({
   type: 'hold',
   reason,
   message,
   hold: details,
 });
-const named = (plan: Plan): string => listSome(subjectsOf(plan)) || 'the state';
+const named = (plan: Plan): string => listSome(subjectsOf(plan)) || (plan.isUnknown ? 'something' : 'the state');
 const effectOf = (plan: Plan): string =>
   plan.hasChanges
     ? `the plan changes ${named(plan)}`
@@ -93,6 +95,10 @@ export function decide(situation: Situation): Action {
 export function holdForClearance(clearance: Clearance): Hold | undefined {
   const { rules, planOnly, plan, failures } = clearance;
   if (planOnly) return hold('PlanOnly', `the provider runs with --plan-only; ${effectOf(plan)}`);
+  if (plan.isUnknown && plan.purpose !== 'destroy' && rules.applyMode !== 'Direct') {
+    const problem = 'the plan has changes, but the backend runs remotely and does not say which';
+    return hold('PlanOnly', `${problem}. To apply such plans unseen, set applyMode: Direct`);
+  }
   if (failures && failures.count >= (rules.maxApplyAttempts ?? Number.POSITIVE_INFINITY)) {
     const remedy = `Change the spec or an input, or give the annotation ${RECONCILE_REQUESTED} a new value`;
     return hold(
@@ -135,7 +141,8 @@ function holdForWindow({ rules, plan, now }: Clearance): Hold | undefined {
 
 /** Each attempt can destroy and make things again, so the wait is in the record, where no restart or wake shortens it. */
 function holdForBackoff({ failures, pollMs, now }: Clearance): Hold | undefined {
-  if (!failures) return undefined;
+  // An attempt that lies ahead was made before the clock was set back.
+  if (!failures || failures.lastAt > now + MAX_CLOCK_SKEW_MS) return undefined;
   const { count, lastAt } = failures;
   return holdUntil(lastAt + applyBackoffMs(count, pollMs), now, 'ApplyFailed', `${failedAttempts(count)}; the next is`);
 }

@@ -27,6 +27,9 @@ import { clearanceFor, held } from './steer/clearance.ts';
 import { forgetIfAsked } from './steer/forget.ts';
 import { waitForDependents, waiting } from './steer/ordering.ts';
 
+/** Ours, and the garbage collector's, which may itself be waiting for something that goes only after the destroy. */
+const NOT_WAITED_FOR = [MANAGED_FINALIZER, 'foregroundDeletion', 'orphan'];
+
 /** The pass over a deleted Workspace: destroy or orphan, then let the object go. */
 export async function finalize(pass: Pass): Promise<Outcome> {
   const { workspace, permissions } = pass;
@@ -35,7 +38,7 @@ export async function finalize(pass: Pass): Promise<Outcome> {
   const busy = await takeCustodyWithMoves(pass);
   if (busy) return busy;
   // Whoever holds another finalizer may still need the resources. Its removal starts the next pass.
-  const others = workspace.metadata.finalizers?.filter((finalizer) => finalizer !== MANAGED_FINALIZER) ?? [];
+  const others = workspace.metadata.finalizers?.filter((finalizer) => !NOT_WAITED_FOR.includes(finalizer)) ?? [];
   if (others.length > 0) return waiting(`not destroying before these finalizers are gone: ${listSome(others)}`);
   const { onDeletion, role } = ownership(pass);
   const isDenied = role === 'Refused' || (role === 'New' && hasState(pass.record.value));
@@ -100,13 +103,16 @@ async function admitToDestroy(pass: Pass, site: Site, state: State): Promise<str
 
 async function applyDestroy(pass: Pass, site: Site, state: State): Promise<State | Outcome> {
   const { tofu } = site;
-  const plan = await during('delete', () =>
+  const planned = await during('delete', () =>
     explain('cannot destroy tofu configuration', () =>
       announceIfSlow(pass, 'planning the destroy', () =>
         whileInitialized(pass, site, () => tofu.plan('destroy', pass)),
       ),
     ),
   );
+  // Whatever a backend that runs remotely leaves unsaid, a destroy can delete all that the state has.
+  const everything = state.resources.map((address) => ({ address, action: 'delete' }));
+  const plan = planned.isUnknown ? { ...planned, changes: everything } : planned;
   // Again, since Git can bring the new name of a Workspace a moment after it has deleted the old.
   const renamed = await during('observe', () => waitForSuccessors(pass));
   if (renamed) return renamed;
@@ -117,6 +123,11 @@ async function applyDestroy(pass: Pass, site: Site, state: State): Promise<State
   if (hold) return held(pass, site, clearance, state, hold);
   const result = await apply(pass, site, { operation: 'delete', clearance, state });
   if (typeof result === 'string') return { next: result };
+  const forgotten = plan.changes.flatMap(({ address, action }) => (action === 'remove' ? address : []));
+  if (forgotten.length > 0) {
+    const message = `Left behind, as destroy = false asks: ${listSome(forgotten, 20)}`;
+    pass.findings.events.push({ type: 'Warning', reason: 'ResourcesLeftBehind', message });
+  }
   await during('observe', () => requireKnownState(pass, result, false));
   return result;
 }

@@ -10,12 +10,13 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Editor } from '../kube/editor.ts';
 import type { Event, EventRecorder } from '../kube/events.ts';
 import type { Relay } from '../relay/relay.ts';
+import type { MemoryGuard, MemoryShare } from '../scheduler/memory-guard.ts';
 import type { Sources } from '../source/sources.ts';
 import type { ProcessIdentity } from '../state/record.ts';
 import type { Store, StoredRecord } from '../state/store.ts';
 import type { Binaries } from '../tofu/binaries.ts';
 import type { ErrorFormat } from '../tofu/diagnostics.ts';
-import type { Redactor } from '../tofu/redactor.ts';
+import type { Redactor } from '../tofu/masking/redactor.ts';
 import type { Tofu } from '../tofu/tofu.ts';
 import type { Layout } from '../workdir/layout.ts';
 import type { ProviderStore } from '../workdir/provider-store.ts';
@@ -49,6 +50,7 @@ export interface Services {
   relay: Relay | undefined;
   sources: Sources;
   binaries: Binaries;
+  memoryGuard: MemoryGuard;
   metrics: WorkspaceMetrics;
   changeLog: ChangeLog | undefined;
   store: Store;
@@ -108,6 +110,7 @@ export interface Pass {
   permissions: Permissions;
   memory: Memory;
   workdir: Workdir;
+  memoryShare: MemoryShare;
   /** Loaded by the first stage that needs it. */
   record: StoredRecord;
   log: Logger;

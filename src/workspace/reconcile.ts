@@ -10,13 +10,14 @@ import { during, Failure } from '../crossplane/failure.ts';
 import { fingerprint } from '../digest.ts';
 import { unlessOutage } from '../kube/client.ts';
 import { kubeTime } from '../objects.ts';
-import { noteApplied } from '../state/transitions/applied.ts';
+import { forgetFormerInputs, noteApplied } from '../state/transitions/applied.ts';
 import { clearFailure } from '../state/transitions/runs.ts';
 import { changesOnlyOutputs, type Plan, subjectsOf } from '../tofu/plan.ts';
 import { exists, type State } from '../tofu/state.ts';
 import { apply, type Job } from './apply/apply.ts';
 import { decide, type Situation, shouldVerify } from './decide.ts';
 import { finalize } from './finalize.ts';
+import { ownership } from './guard/binding.ts';
 import { admit } from './guard/guards.ts';
 import { formatLastState, isOvertaken } from './guard/last-state.ts';
 import { requireValidMoves } from './moves/identity.ts';
@@ -130,9 +131,16 @@ async function noteSettled(pass: Pass, site: Site, state: State): Promise<void> 
   const applied = site.desired;
   if (permissions.observeOnly) memory.observed = applied;
   const isApplied = !permissions.observeOnly && isWorthWriting(site, state);
+  // An observer needs them only in order to mask a Secret's former value, which is no reason to fail.
+  const isObserved = permissions.observeOnly && exists(state) && ownership(pass).record === 'own';
+  const keepsakes = isApplied
+    ? await keepsakesOf(pass, site)
+    : isObserved && (await keepsakesOf(pass, site).catch(unlessOutage));
   await record.update(
     clearFailure,
-    ...(isApplied ? [await keepsakesOf(pass, site), noteApplied({ applied, written: site.written })] : []),
+    keepsakes,
+    isApplied && noteApplied({ applied, written: site.written }),
+    forgetFormerInputs,
   );
   await workdir.shownPlans.clear();
 }

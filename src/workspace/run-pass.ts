@@ -9,7 +9,7 @@ import { Editor } from '../kube/editor.ts';
 import { keyOf } from '../objects.ts';
 import type { Rerun } from '../scheduler/queue.ts';
 import { every } from '../timers.ts';
-import { Redactor } from '../tofu/redactor.ts';
+import { Redactor } from '../tofu/masking/redactor.ts';
 import { Workdir } from '../workdir/workdir.ts';
 import type { Pass } from './pass.ts';
 import { reconcile } from './reconcile.ts';
@@ -46,11 +46,17 @@ export async function runPass(
   const timeout = setTimeout(() => applies.abort(new Interruption('timeout', timedOut)), timeoutMs);
   const log = services.log.child({ workspace: keyOf(metadata), uid: metadata.uid });
   const redactor = new Redactor();
+  const workdir = new Workdir(layout, metadata.uid);
   const pass: Pass = {
     ...given,
     editor: new Editor(client, familyOf(metadata).workspace, workspace),
     permissions: permissionsOf(workspace, settings.managementPolicies),
-    workdir: new Workdir(layout, metadata.uid),
+    workdir,
+    memoryShare: services.memoryGuard.shareFor({
+      directory: workdir.path,
+      scratch: workdir.scratch,
+      interrupt: (what, reason) => (what === 'apply' ? applies : plans).abort(reason),
+    }),
     log,
     redactor,
     record: services.store.recordOf(metadata),
@@ -90,6 +96,7 @@ export async function runPass(
     clearTimeout(timeout);
     ended.abort();
     memory.running = undefined;
+    pass.memoryShare.end();
     for (const unlink of links) unlink();
     await pass.workdir.close();
   }

@@ -37,14 +37,14 @@ export class Cluster extends ControlPlane {
       await this.api.create({ apiVersion, kind: 'ClusterProviderConfig', metadata: { name }, spec });
   }
 
-  createWorkspace(module: string, config: ConfigName): Promise<WorkspaceObject> {
+  createWorkspace(module: string, config: ConfigName, more = {}): Promise<WorkspaceObject> {
     const manifest: Manifest = {
       apiVersion,
       kind: 'Workspace',
       metadata: { namespace, name: `workspace-${this.#created++}` },
       spec: {
         providerConfigRef: { kind: 'ClusterProviderConfig', name: config },
-        forProvider: { source: 'Inline', module },
+        forProvider: { source: 'Inline', module, ...more },
       },
     };
     return this.api.create(manifest);

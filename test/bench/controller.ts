@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import type { Daemon } from '../cluster/daemon.ts';
 import { providerNamespace } from '../cluster/provider-identity.ts';
@@ -25,6 +25,7 @@ export class Controller {
   readonly name: string;
   readonly cluster: Cluster;
   readonly workRoot: string;
+  readonly #home: string;
   readonly #recorder: TofuRecorder;
   readonly #daemon: Daemon;
   #lastLine = '';
@@ -35,8 +36,9 @@ export class Controller {
     this.cluster = cluster;
     this.workRoot = sandbox.makeDirectory('work');
     this.#recorder = new TofuRecorder(sandbox, { tofu });
+    this.#home = sandbox.makeDirectory('home');
     const env = {
-      ...tofuEnvironment(this.#recorder, sandbox.makeDirectory('home')),
+      ...tofuEnvironment(this.#recorder, this.#home),
       KUBECONFIG: cluster.providerKubeconfig,
       POD_NAMESPACE: providerNamespace,
       XP_TF_DIR: this.workRoot,
@@ -82,6 +84,15 @@ export class Controller {
       return Date.now() - busyAt > IDLE_MS;
     };
     return until(`${this.name} to be idle`, probe, 50);
+  }
+
+  /** In milliseconds, since the last call. It must have been started with `event-loop.mjs`. */
+  async longestDelay(): Promise<number> {
+    const file = join(this.#home, 'longest-delay');
+    writeFileSync(file, '');
+    process.kill(this.pid, 'SIGUSR2');
+    await until('the delay of the event loop', () => readFileSync(file, 'utf8'));
+    return Number(readFileSync(file, 'utf8'));
   }
 
   /** Keeps it from polling while another has its turn. */

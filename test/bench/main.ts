@@ -8,12 +8,21 @@ import { Rig } from './rig.ts';
 import { check } from './scenarios/check.ts';
 import { disk } from './scenarios/disk.ts';
 import { fleet } from './scenarios/fleet.ts';
+import { growth } from './scenarios/growth.ts';
 import { large } from './scenarios/large.ts';
 import { latency } from './scenarios/latency.ts';
 import { restart } from './scenarios/restart.ts';
 import { awsPins, ensureBenchTools } from './tools.ts';
 
-const SCENARIOS: Record<ScenarioName, (rig: Rig) => Promise<void>> = { check, latency, restart, fleet, large, disk };
+const SCENARIOS: Record<ScenarioName, (rig: Rig) => Promise<void>> = {
+  check,
+  latency,
+  restart,
+  fleet,
+  large,
+  disk,
+  growth,
+};
 const ISOLATED = 'BENCH_IN_OWN_NETWORK';
 
 process.exit(await main());

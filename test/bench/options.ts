@@ -2,11 +2,13 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
-const SCENARIOS = ['check', 'latency', 'restart', 'fleet', 'large', 'disk'] as const;
+const SCENARIOS = ['check', 'latency', 'restart', 'fleet', 'large', 'disk', 'growth'] as const;
+const JOBS = ['state', 'long-numbers', 'secrets', 'resources', 'files'] as const;
 const MODULES = ['builtin', 'small', 'aws'] as const;
 
 export type ScenarioName = (typeof SCENARIOS)[number];
 export type ModuleName = (typeof MODULES)[number];
+export type JobName = (typeof JOBS)[number];
 export type Options = ReturnType<typeof parseOptions>;
 
 export const usage = `Usage: npm run bench -- [SCENARIO]... [OPTION]...
@@ -18,10 +20,12 @@ Scenarios (default: all):
   fleet    Memory, the controller's own CPU and waits in the queue, with --fleet Workspaces and a tenth of that
   large    Memory with --large-fleet Workspaces
   disk     Disk use of --aws-fleet AWS Workspaces
+  growth   The controller's CPU, memory and longest stall with one job and with ten times that job
 
 Options:
   --peer PATH        The original provider's binary. Without it, checks are compared with its command sequence.
   --modules LIST     For check and latency (${MODULES.join()})
+  --jobs LIST        For growth (${JOBS.join()})
   --rounds N         Samples of each figure (5)
   --concurrency N    --max-reconcile-rate of both providers (2)
   --fleet N          (1000)
@@ -41,6 +45,7 @@ export function parseOptions(args: string[]) {
     options: {
       peer: { type: 'string' },
       modules: text(MODULES.join()),
+      jobs: text(JOBS.join()),
       rounds: text('5'),
       concurrency: text('2'),
       fleet: text('1000'),
@@ -68,6 +73,7 @@ export function parseOptions(args: string[]) {
     help: values.help,
     scenarios: positionals.length > 0 ? choose(positionals, SCENARIOS) : [...SCENARIOS],
     modules: choose(values.modules.split(','), MODULES),
+    jobs: choose(values.jobs.split(','), JOBS),
     peer,
     profile,
     providerArgs: values['provider-arg'],

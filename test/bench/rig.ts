@@ -1,5 +1,5 @@
-import { reservePorts } from '../cluster/ports.ts';
 import { Sandbox } from '../cluster/sandbox.ts';
+import { startMoto } from '../servers/moto.ts';
 import { buildProvider } from '../support/build.ts';
 import { Cluster } from './cluster.ts';
 import { Controller } from './controller.ts';
@@ -32,12 +32,17 @@ export class Rig {
     return cluster;
   }
 
-  async ours(cluster: Cluster, poll: string): Promise<Controller> {
+  async ours(cluster: Cluster, poll: string, nodeArgs: string[] = []): Promise<Controller> {
     const { profile, providerArgs } = this.options;
     this.#bundle ??= buildProvider(this.sandbox.makeDirectory('dist'));
     const profiling = profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}`] : [];
     const args = ['--metrics-bind-address=0', '--health-probe-bind-address=0', '--shutdown-grace=0s', ...providerArgs];
-    return this.#start('ours', cluster, [this.tools.node, ...profiling, await this.#bundle, ...args], poll);
+    return this.#start(
+      'ours',
+      cluster,
+      [this.tools.node, ...nodeArgs, ...profiling, await this.#bundle, ...args],
+      poll,
+    );
   }
 
   /** Ours and, if there is one, the original, each in a new cluster. `poll` is only for ours. */
@@ -59,7 +64,7 @@ export class Rig {
 
   async module(name: ModuleName): Promise<string> {
     if (name !== 'aws') return name === 'small' ? smallModule : builtinModule;
-    this.#moto ??= this.#startMoto();
+    this.#moto ??= startMoto(this.sandbox, this.tools.moto);
     return awsModule(await this.#moto, `bench-${crypto.randomUUID().slice(0, 8)}`);
   }
 
@@ -83,19 +88,5 @@ export class Rig {
     const controller = new Controller(name, cluster, [...command, ...args], this.tools.tofu);
     this.#controllers.push(controller);
     return controller;
-  }
-
-  async #startMoto(): Promise<string> {
-    const { first: port } = await reservePorts();
-    const url = `http://127.0.0.1:${port}`;
-    const env = { AWS_EC2_METADATA_DISABLED: 'true', HOME: this.sandbox.directory };
-    const moto = this.sandbox.start(this.tools.moto, ['--host=127.0.0.1', `--port=${port}`], { env });
-    await moto.waitUntilUp(() =>
-      fetch(`${url}/moto-api/`, { signal: AbortSignal.timeout(5_000) }).then(
-        () => true,
-        () => false,
-      ),
-    );
-    return url;
   }
 }

@@ -1,10 +1,9 @@
 import { ensurePackagingTool } from '../package/tools.ts';
 import { currentInstallation, ensureTools } from '../tools/index.ts';
 import { installedPath, installMissing, mirrorPath } from '../tools/install.ts';
-import type { Pin } from '../tools/pins.ts';
+import { motoPin, type Pin } from '../tools/pins.ts';
 
 const AWS_VERSION = '6.46.0';
-const MOTO_VERSION = '5.1.22';
 
 /** Not in tools/pins.ts, since they take gigabytes that `npm test` has no use for. */
 export const awsPins = {
@@ -19,12 +18,7 @@ export const awsPins = {
         `plugins/registry.terraform.io/hashicorp/aws/${AWS_VERSION}/${os}_${arch}/terraform-provider-aws_v${AWS_VERSION}`,
     },
   },
-  moto: {
-    name: 'moto_server',
-    version: MOTO_VERSION,
-    kind: 'command',
-    conda: { name: 'moto', version: MOTO_VERSION, file: () => 'bin/moto_server', needsDependencies: true },
-  },
+  moto: motoPin,
 } satisfies Record<string, Pin>;
 
 export type BenchTools = Awaited<ReturnType<typeof ensureBenchTools>>;

@@ -30,12 +30,21 @@ test("the value that release 1.0 asks for is read, whatever a resource's address
   });
 });
 
-test("raising a state's serial changes nothing else, however it is laid out", () => {
-  holds(fc.nat(9), fc.jsonValue(), fc.constantFrom(0, 2, '\t'), (serial, value, indent) => {
-    const outputs = { o: { value: [{ serial }, value] } };
-    const text = JSON.stringify({ outputs, version: 4, serial, lineage: 'l' }, null, indent);
-    const record = { states: [{ kind: 'current', tofuWorkspace: 'w', lineage: 'l', serial: 20 }] };
-    const { content } = admit(record, parseIncoming(Buffer.from(text)), { tofuWorkspace: 'w', isRestore: true });
-    expect(JSON.parse(String(content))).toEqual({ ...JSON.parse(text), serial: 21 });
-  });
+test("raising a state's serial changes nothing else, however it is laid out", async () => {
+  const property = fc.asyncProperty(
+    fc.nat(9),
+    fc.jsonValue(),
+    fc.constantFrom(0, 2, '\t'),
+    async (serial, value, indent) => {
+      const outputs = { o: { value: [{ serial }, value] } };
+      const text = JSON.stringify({ outputs, version: 4, serial, lineage: 'l' }, null, indent);
+      const record = { states: [{ kind: 'current', tofuWorkspace: 'w', lineage: 'l', serial: 20 }] };
+      const { content } = await admit(record, await parseIncoming(Buffer.from(text)), {
+        tofuWorkspace: 'w',
+        isRestore: true,
+      });
+      expect(JSON.parse(String(content))).toEqual({ ...JSON.parse(text), serial: 21 });
+    },
+  );
+  await fc.assert(property, { seed: 8 });
 });

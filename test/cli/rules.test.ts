@@ -36,15 +36,15 @@ describe('text from elsewhere', () => {
   });
 });
 
-describe('writing state', () => {
+describe('writing state', async () => {
   const file = (fields: object) =>
-    parseIncoming(Buffer.from(JSON.stringify({ version: 4, lineage: 'ours', ...fields }))) as Incoming;
+    parseIncoming(Buffer.from(JSON.stringify({ version: 4, lineage: 'ours', ...fields })));
   const version = ({ lineage, serial, sha256 }: Incoming, bytes = 1) => {
     const blob = { id: sha256, parts: 1, bytes, sha256 };
     return { tofuWorkspace: 'w', lineage, serial, savedAt: 'now', blob };
   };
   const install = (record, added, hasContent) => installState(added, hasContent)(record);
-  const current = file({ serial: 5, outputs: { a: {} } });
+  const current = await file({ serial: 5, outputs: { a: {} } });
   const recordWithCurrent = (bytes?: number) => {
     const record = emptyRecord({ name: 'w' });
     install(record, version(current, bytes), true);
@@ -54,31 +54,31 @@ describe('writing state', () => {
 
   test.each(['', '{"serial": 1', '{"format_version":"1.0"}', '{"version":3,"lineage":"a","serial":1}'])(
     '%j is no state',
-    (text) => expect(parseIncoming(Buffer.from(text))).toBeUndefined(),
+    async (text) => expect(await parseIncoming(Buffer.from(text))).toBeUndefined(),
   );
 
   test.each([
     [{ serial: 5 }, 'serial 5 is not above the current 5', 6],
     [{ serial: 1, lineage: 'other' }, 'its lineage is other', 1],
     [{ serial: 2, version: undefined, encrypted_data: 'x' }, 'serial 2 is not above', 2],
-  ])('%j takes --force, and then wins over the copy on disk', (fields, refusal, serial) => {
+  ])('%j takes --force, and then wins over the copy on disk', async (fields, refusal, serial) => {
     const record = recordWithCurrent();
-    expect(() => admit(record, file(fields), push)).toThrow(refusal);
-    const stored = admit(record, file(fields), { ...push, force: true });
+    await expect(admit(record, await file(fields), push)).rejects.toThrow(refusal);
+    const stored = await admit(record, await file(fields), { ...push, force: true });
     install(record, version(stored), true);
     expect(record).toMatchObject({ pristine: false, binding: { lineage: stored.lineage }, states: [{ serial }, {}] });
     expect(compare(record, 'w', current, { base: current.sha256, baseSerial: current.serial })).toBe('stale');
   });
 
-  test("a restore raises the state's serial and not a resource's", () => {
-    const earlier = file({ outputs: { certificate: { value: { serial: 2 } } }, serial: 2 });
-    const { content } = admit(recordWithCurrent(), earlier, { ...push, isRestore: true });
+  test("a restore raises the state's serial and not a resource's", async () => {
+    const earlier = await file({ outputs: { certificate: { value: { serial: 2 } } }, serial: 2 });
+    const { content } = await admit(recordWithCurrent(), earlier, { ...push, isRestore: true });
     expect(JSON.parse(String(content))).toEqual({ ...JSON.parse(String(earlier.content)), serial: 6 });
   });
 
-  test('a state that is too large for the history is kept all the same', () => {
+  test('a state that is too large for the history is kept all the same', async () => {
     const record = recordWithCurrent(40 * 1024 * 1024);
-    install(record, version(file({ serial: 6 })), true);
+    install(record, version(await file({ serial: 6 })), true);
     expect(record.states.map(({ kind, serial }) => `${kind} ${serial}`)).toEqual(['current 6', 'side 5']);
   });
 });

@@ -6,7 +6,7 @@ import { isListening } from '../servers/listening.ts';
 import { decodeSecret, eventually, providerNamespace, type TestCluster } from '../support/index.ts';
 import { findPrograms } from './programs.ts';
 
-const { crossplane, crossplaneManifests } = findPrograms();
+const { crossplane, crossplaneManifests } = findPrograms('crossplane', 'crossplaneManifests');
 const WEBHOOK_PORT = 9443;
 /** The RBAC manager's, and the original provider's. Neither can be moved. */
 const FIXED_METRICS_PORT = 8080;

@@ -10,9 +10,9 @@ import { Registry } from './registry.ts';
 type Package = Manifest & { spec: { package: string } };
 
 /** Gives a test file a cluster with Crossplane and the two functions, and our packages in its registry. */
-export function useInstallation(): Installation {
+export function useInstallation({ withFunctions = true } = {}): Installation {
   const installation = new Installation(useCluster({ provider: false, crds: () => false, controllerManager: true }));
-  beforeAll(() => installation.start());
+  beforeAll(() => installation.start(withFunctions));
   // Killed, it would keep the leader Lease from the next test's provider for a minute.
   afterEach(() => installation.cluster.providers.at(-1)?.stop('SIGTERM'));
   return installation;
@@ -30,7 +30,7 @@ export class Installation {
     this.crossplane = new Crossplane(cluster);
   }
 
-  async start(): Promise<void> {
+  async start(withFunctions: boolean): Promise<void> {
     // The harness imitates the RBAC manager. Here only the real one may grant anything.
     await this.cluster.kubectl([
       'delete',
@@ -41,7 +41,7 @@ export class Installation {
     await this.#startRegistry();
     await this.crossplane.startRbacManager();
     await this.crossplane.startCore();
-    await this.#installFunctions();
+    if (withFunctions) await this.#installFunctions();
   }
 
   async apply(...examples: string[]): Promise<void> {

@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { messageOf } from '../../src/errors.ts';
 import { ensureTools, projectRoot } from '../tools/index.ts';
-import { findPrograms } from './programs.ts';
 
 // Crossplane's programs listen on every interface, some on fixed ports, and have no flag against it.
 // So they get a network of their own, which has only loopback.
@@ -11,7 +10,6 @@ const isolated = ['--map-root-user', '--net', 'sh', '-c', 'PATH=$PATH:/usr/sbin 
 const vitest = [join(projectRoot, 'node_modules/.bin/vitest'), 'run', '--config=test/crossplane/vitest.config.ts'];
 
 try {
-  findPrograms();
   await execa('unshare', [...isolated, 'true']).catch((error) => {
     throw new Error(`cannot make a private network, which needs Linux, unshare and ip: ${messageOf(error)}`);
   });

@@ -60,7 +60,9 @@ async function world(): Promise<unknown> {
 
 beforeAll(async () => {
   ledger = new Ledger(cluster.tempDirectory());
-  const sources = ['crossplane.yaml', 'crds'].map((name) => join(findPrograms().originalPackage, name));
+  const sources = ['crossplane.yaml', 'crds'].map((name) =>
+    join(findPrograms('originalPackage').originalPackage, name),
+  );
   await installation.registry.pushStream(await readStream(sources), ORIGINAL);
   await cluster.api.create({
     apiVersion: 'pkg.crossplane.io/v1beta1',

@@ -11,14 +11,16 @@ const inputs = {
   originalPackage: ['ORIGINAL_PACKAGE_DIR', 'its directory with crossplane.yaml and crds/'],
 } as const;
 
-/** The paths of what this project does not ship. Throws one error that names all that are missing. */
-export function findPrograms(env = process.env): Record<keyof typeof inputs, string> {
-  const problems = Object.values(inputs).flatMap(([variable, meaning]) => {
-    const path = env[variable];
+type Program = keyof typeof inputs;
+
+/** The paths of what this project does not ship. Throws one error that names all of them that are missing. */
+export function findPrograms<Name extends Program>(...names: Name[]): Record<Name, string> {
+  const problems = names.flatMap((name) => {
+    const [variable, meaning] = inputs[name];
+    const path = process.env[variable];
     if (!path) return `${variable} is not set: ${meaning}`;
     return existsSync(path) ? [] : `${variable} names ${path}, which does not exist`;
   });
   if (problems.length > 0) throw new Error(['cannot run the Crossplane check:', ...problems].join('\n  '));
-  const paths = Object.entries(inputs).map(([name, [variable]]) => [name, resolve(env[variable] ?? '')]);
-  return Object.fromEntries(paths);
+  return Object.fromEntries(names.map((name) => [name, resolve(process.env[inputs[name][0]])])) as Record<Name, string>;
 }

@@ -61,7 +61,7 @@ export async function withOriginal(installation: Installation, work: () => Promi
   const { tofu, cliConfig } = await ensureTools(['tofu']);
   await crossplane.stopRbacManager();
   const original = cluster.sandbox.start(
-    findPrograms().original,
+    findPrograms('original').original,
     deployment.spec.template.spec.containers[0].args ?? [],
     {
       env: {

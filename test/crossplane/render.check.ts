@@ -26,7 +26,7 @@ beforeAll(async () => {
 afterAll(() => sandbox.dispose());
 
 async function cli(...args: string[]): Promise<string> {
-  return (await execa(findPrograms().cli, args, { env: { HOME: sandbox.directory }, extendEnv: false })).stdout;
+  return (await execa(findPrograms('cli').cli, args, { env: { HOME: sandbox.directory }, extendEnv: false })).stdout;
 }
 
 async function render(composite: Manifest, observed?: Manifest): Promise<Manifest[]> {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { eventually, namespacedScope, pins, scopes, useCluster } from '../support/index.ts';
 import { echo, Ledger } from '../support/modules.ts';
 
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
@@ -89,14 +89,16 @@ describe.each(scopes)('$name scope', (scope) => {
     const version = async () => (await workspace.ready()).status?.atProvider?.tofuVersion;
     expect(await version()).toBe('1.9.1');
     await workspace.update({ tofuVersion: '>= 2' });
-    expect(await workspace.failure()).toContain('no installed tofu fits ">= 2"; installed are 1.11.5, 1.9.1');
+    expect(await workspace.failure()).toContain(
+      `no installed tofu fits ">= 2"; installed are ${pins.tofu.version}, 1.9.1`,
+    );
     await workspace.update({ tofuVersion: null });
-    expect(await version()).toBe('1.11.5');
+    expect(await version()).toBe(pins.tofu.version);
     const requiring = (constraint: string) =>
       `${ledger.resource('a')}terraform {\n required_version = "${constraint}"\n}`;
-    await workspace.update({ module: requiring('~> 1.10.0') });
+    await workspace.update({ module: requiring('~> 1.8.0') });
     expect(await workspace.failure()).toMatch(
-      /Unsupported OpenTofu Core version \(main.tf line \d+\).* Installed are 1.11.5, 1.9.1.$/,
+      /(Unsupported OpenTofu Core version|required_version).*main\.tf.* Installed are [\d.]+, 1.9.1.$/,
     );
     await workspace.update({ module: requiring('< 1.10') });
     expect(await version()).toBe('1.9.1');

@@ -25,7 +25,8 @@ export async function buildImage(sandbox: Sandbox, web: WebServer): Promise<Unpa
   const args = {
     ...(await makeBaseImages(buildah)),
     TOFU_RELEASES: web.origin,
-    // conda-forge has no 1.10.
+    // conda-forge has none of the versions that the image ships.
+    TOFU_VERSION: pins.tofu.version,
     OTHER_TOFU_VERSIONS: pins.oldTofu.version,
   };
   const { stdout: npmCache } = await execa('npm', ['config', 'get', 'cache']);

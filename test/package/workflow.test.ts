@@ -1,8 +1,10 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { projectRoot } from '../tools/index.ts';
+import { packagingPins } from '../tools/pins.ts';
 import { ensurePackagingTool } from './tools.ts';
 
 const cwd = join(projectRoot, '.github/workflows');
@@ -16,4 +18,13 @@ test.each(readdirSync(cwd))('actionlint accepts %s', async (name) => {
     reject: false,
   });
   expect({ all, exitCode }).toEqual({ all: '', exitCode: 0 });
+});
+
+test("the workflow tests each tofu that the image ships, and the tests run the image's Node", () => {
+  const dockerfile = readFileSync(join(projectRoot, 'Dockerfile'), 'utf8');
+  const shipped = [...dockerfile.matchAll(/^ARG \w*TOFU_VERSIONS?="?([\d. ]+)/gm)].flatMap(([, list]) =>
+    list.split(' '),
+  );
+  expect(parse(readFileSync(join(cwd, 'ci.yaml'), 'utf8')).jobs.test.strategy.matrix.tofu).toEqual(shipped);
+  expect(dockerfile).toContain(`/node:${packagingPins.node.version}-`);
 });

@@ -86,9 +86,10 @@ output "west" { value = data.helm_template.west.manifest }
   });
 
   test('both go by the new version after the lock file changes, in schema and protocol', async () => {
+    const before = readdirSync(schemas);
     await module.init(requiring(other) + text());
     expect(await module.both()).toEqual(twice([]));
-    expect(readdirSync(schemas)).toHaveLength(2);
+    expect(readdirSync(schemas).filter((name) => !before.includes(name))).toEqual([expect.not.stringMatching(schema)]);
     expect(validations()).not.toEqual([]);
   });
 });

@@ -33,7 +33,7 @@ test('a plugin gets the directory and environment that tofu would give it', asyn
   expect(ordinary).toContain('TOKEN=secret');
 });
 
-test('a validation is reused only in its scope, and a schema also after a restart', async () => {
+test('a validation is reused only in its scope, and a schema in its environment, also after a restart', async () => {
   const module = await running('');
   const directory = join(module.directory, 'schemas');
   const asked = async (): Promise<string[]> => {
@@ -45,10 +45,19 @@ test('a validation is reused only in its scope, and a schema also after a restar
   expect(await asked()).toEqual([]);
   module.scope = 'another';
   expect(await asked()).toEqual(['PrepareProviderConfig']);
-  module.env.TOKEN = 'rotated';
+  module.env.TF_VAR_token = 'rotated';
   expect(await asked()).toEqual(['PrepareProviderConfig']);
+  module.env.SOME_FEATURE = 'on';
+  expect(await asked()).toEqual(['GetProviderSchema', 'PrepareProviderConfig']);
   module.relay = newRelay({ directory });
   expect(await asked()).toEqual(['PrepareProviderConfig']);
+});
+
+test('a warm check starts one plugin to validate and one to plan, and none for identity schemas', async () => {
+  const module = await running('');
+  await module.relayed();
+  expect(await module.relayed()).toEqual([]);
+  expect(module.pids).toHaveLength(2);
 });
 
 test('a package that no longer matches the lock file is not run', async () => {

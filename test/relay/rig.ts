@@ -4,8 +4,8 @@ import { basename, dirname, join, relative } from 'node:path';
 import { afterAll } from 'vitest';
 import { messageOf } from '../../src/errors.ts';
 import { Relay, type RelayOptions, type Subject } from '../../src/relay/relay.ts';
+import { Redactor } from '../../src/tofu/masking/redactor.ts';
 import { subjectsOf } from '../../src/tofu/plan.ts';
-import { Redactor } from '../../src/tofu/redactor.ts';
 import { Tofu } from '../../src/tofu/tofu.ts';
 import { ensureTools, pins } from '../tools/index.ts';
 

@@ -14,11 +14,11 @@ export class Repository {
   readonly name: string;
   readonly #heads = new Map<string, string>();
 
-  constructor(parent: string) {
+  constructor(parent: string, objectFormat = 'sha1') {
     mkdirSync(parent, { recursive: true });
     this.path = mkdtempSync(join(parent, 'repository-'));
     this.name = basename(this.path);
-    this.git(['init', '--quiet', '--bare', '--template=', '--initial-branch=trunk']);
+    this.git(['init', '--quiet', '--bare', '--template=', '--initial-branch=trunk', `--object-format=${objectFormat}`]);
   }
 
   git(args: string[], input?: string): string {

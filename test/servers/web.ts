@@ -1,35 +1,42 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync } from 'node:fs';
 import { createServer, type IncomingMessage, request, type Server, type ServerResponse } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import { type AddressInfo, connect } from 'node:net';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { execaSync } from 'execa';
 
 export type Handler = (request: IncomingMessage, response: ServerResponse) => unknown;
 
 export interface Certificate {
-  /** Self-signed, so it is its own authority. */
   cert: Buffer;
   key: Buffer;
 }
 
-export function makeCertificate(directory: string): Certificate {
+/** `issuer` is the directory of the certificate that signs it. Without one it is self-signed. */
+export function makeCertificate(directory: string, issuer?: string): Certificate {
   const [key, cert] = [join(directory, 'key.pem'), join(directory, 'cert.pem')];
-  const options = '-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test -days 2'.split(' ');
-  execaSync('openssl', [
-    'req',
-    ...options,
+  const options = '-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -days 2'.split(' ');
+  const names = [
+    '-subj',
+    `/CN=${basename(directory)}`,
     '-addext',
-    'subjectAltName=IP:127.0.0.1,DNS:modules.test',
-    '-keyout',
-    key,
-    '-out',
-    cert,
-  ]);
+    'subjectAltName=IP:127.0.0.1,IP:0.0.0.0,IP:::1,DNS:modules.test',
+  ];
+  const signer = issuer ? ['-CA', join(issuer, 'cert.pem'), '-CAkey', join(issuer, 'key.pem')] : [];
+  execaSync('openssl', ['req', ...options, ...names, ...signer, '-keyout', key, '-out', cert]);
   return { key: readFileSync(key), cert: readFileSync(cert) };
+}
+
+/** A server's certificate, and the authority that signed it, whose own issuer nobody is given. */
+export function makeIntermediateChain(directory: string): Certificate & { authority: Buffer } {
+  const [root, intermediate, server] = ['root', 'intermediate', 'server'].map((name) =>
+    mkdtempSync(join(directory, name)),
+  );
+  makeCertificate(root);
+  return { authority: makeCertificate(intermediate, root).cert, ...makeCertificate(server, intermediate) };
 }
 
 /** An HTTP server on loopback that records its requests. */
@@ -85,7 +92,7 @@ export class WebServer {
 }
 
 /** A proxy that opens every tunnel to one loopback server, whatever host was asked for. */
-export async function startProxy(target: WebServer): Promise<{ url: string; stop(): void }> {
+export async function startProxy(target: Pick<WebServer, 'origin'>): Promise<{ url: string; stop(): void }> {
   const proxy = createServer().on('connect', (_, client) => {
     client.write('HTTP/1.1 200 OK\r\n\r\n');
     pipeline(client, connect(Number(new URL(target.origin).port), '127.0.0.1'), client, () => undefined);

@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 import base from '../../vitest.config.ts';
 
-/** `npm run test:faults`: the faults that campaigns found, which take root to bring about. */
+/** `npm run test:faults`: the faults that take root to bring about. */
 export default defineConfig({
   test: { ...base.test, root: fileURLToPath(new URL('../..', import.meta.url)), include: ['test/soak/*.check.ts'] },
 });

@@ -62,6 +62,10 @@ test.for<[object | undefined, string]>([
     'GitRepository a/b has no artifact yet: no such branch',
   ],
   [{ status: { artifact: { url: 'unused' } } }, 'the artifact of GitRepository a/b has no digest'],
+  [
+    { status: { artifact: { url: 'unused', digest: 'blake3:00' } } },
+    "the artifact of GitRepository a/b has a blake3 digest, which cannot be checked; run Flux's source-controller with --artifact-digest-algo=sha256",
+  ],
 ])('%j is an error', async ([object, message]) => {
   expect(await cacheFor(object).failure(address, flux)).toBe(message);
 });

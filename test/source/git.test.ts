@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { gitEnvironment } from '../../src/source/git-environment.ts';
+import { Repository, serveGit } from '../servers/git.ts';
 import { type SshServer, startSshd } from '../servers/sshd.ts';
 import { file } from '../servers/web.ts';
 import { eventually } from '../support/eventually.ts';
@@ -74,6 +75,15 @@ describe('refs', () => {
   ])('%s is refused', async ([query, message]) => {
     expect(await rig.cache().failure(`${made.address}?${query}`)).toBe(message);
   });
+});
+
+test('a repository with SHA-256 IDs is fetched by branch, by commit and by the start of one', async () => {
+  const repository = new Repository(rig.sandbox.path('git'), 'sha256');
+  const commit = repository.push(one);
+  const { url } = serveGit(rig.web, repository);
+  for (const ref of ['trunk', commit, commit.slice(0, 12)])
+    expect(await rig.cache().get(`git::${url}?ref=${ref}`)).toMatchObject({ files: one, revision: commit });
+  expect(commit).toHaveLength(64);
 });
 
 describe('the tree', () => {

@@ -1,11 +1,22 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
-import { tar, tarGz, zip } from '../servers/archives.ts';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { Jobs } from '../../src/source/jobs.ts';
+import { type Files, tar, tarGz, zip } from '../servers/archives.ts';
 import { type OciRegistry, startOciRegistry } from '../servers/oci.ts';
 import { type S3Server, startS3 } from '../servers/s3.ts';
-import { basic, file, type Handler, json, relayTo, requiring, startProxy } from '../servers/web.ts';
+import {
+  basic,
+  file,
+  type Handler,
+  json,
+  makeIntermediateChain,
+  relayTo,
+  requiring,
+  startProxy,
+  WebServer,
+} from '../servers/web.ts';
 import { eventually } from '../support/eventually.ts';
 import { filesIn, oldTofu, tofu, useRig } from './rig.ts';
 
@@ -201,6 +212,14 @@ describe('archives', () => {
   );
 });
 
+test('a tar archive comes from a server whose authority is an intermediate', async ({ onTestFinished }) => {
+  const { authority, ...certificate } = makeIntermediateChain(rig.sandbox.makeDirectory('tls'));
+  const web = await new WebServer(certificate).start();
+  onTestFinished(() => web.stop());
+  const trust = { env: { SSL_CERT_FILE: 'ca.pem' }, credentials: { 'ca.pem': authority } };
+  expect(await rig.cache().files(web.route('/a.tar', file(tar(one))), trust)).toEqual(one);
+});
+
 describe('local paths', () => {
   test('an archive, a directory and a subdirectory are copied', async () => {
     const [cache, directory] = [rig.cache(), rig.sandbox.makeDirectory('local')];
@@ -214,6 +233,45 @@ describe('local paths', () => {
     await cache.sources.collect(new Set());
     expect(existsSync(join(directory, 'm/main.tf'))).toBe(true);
     expect(await cache.failure(`${directory}/none`)).toBe('there is no such directory');
+  });
+
+  test.for(['/m', '/a.zip', '/a.tar'])(
+    '%s is not read again until it changes, even in place',
+    async (path, { onTestFinished }) => {
+      const [cache, directory] = [rig.cache(), rig.sandbox.makeDirectory('local')];
+      mkdirSync(join(directory, 'm'));
+      const write = (files: Files) => {
+        for (const [name, content] of Object.entries({
+          'm/main.tf': files['main.tf'],
+          'a.zip': zip(files),
+          'a.tar': tar(files),
+        })) {
+          writeFileSync(join(directory, name), content);
+          utimesSync(join(directory, name), 1, 1);
+        }
+      };
+      write(one);
+      // What has only just changed is always read.
+      const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 600_000);
+      const jobs = vi.spyOn(Jobs.prototype, 'run');
+      onTestFinished(() => [clock, jobs].forEach((spy) => void spy.mockRestore()));
+      const downloads = () => jobs.mock.calls.filter(([kind]) => kind === 'download').length;
+      expect([await cache.files(directory + path), await cache.files(directory + path), downloads()]).toEqual([
+        one,
+        one,
+        1,
+      ]);
+      write(two);
+      expect([await cache.files(directory + path), downloads()]).toEqual([two, 2]);
+    },
+  );
+
+  test('a subdirectory pattern with many stars is answered', async () => {
+    const [cache, directory] = [rig.cache(), rig.sandbox.makeDirectory('local')];
+    mkdirSync(join(directory, 'a'.repeat(200)));
+    writeFileSync(join(directory, 'a'.repeat(200), 'main.tf'), '1');
+    expect(await cache.files(`${directory}//${'*a'.repeat(30)}`)).toEqual(one);
+    expect(await cache.failure(`${directory}//${'*a'.repeat(30)}b`)).toContain('the module has no directory');
   });
 
   test('a missing tar file is an error, not an uncaught exception', async () => {

@@ -113,6 +113,7 @@ describe('Flux references', () => {
     ['GitRepository::a/b', undefined, 'gitrepositories'],
     [' ocirepository::a/b\n', 'a', 'ocirepositories'],
     ['BUCKET::b', 'a', 'buckets'],
+    ['ExternalArtifact::a/b', 'a', 'externalartifacts'],
   ])('%j in %s', ([address, namespace, plural]) => {
     const { resources, name } = fluxReference(address, namespace);
     expect(name).toEqual({ namespace: 'a', name: 'b' });

@@ -5,7 +5,7 @@ import type { KubeClient } from '../../src/kube/client.ts';
 import type { Limits } from '../../src/source/limits.ts';
 import { type SourceRequest, Sources, type Tree } from '../../src/source/sources.ts';
 import type { Binary } from '../../src/tofu/binaries.ts';
-import { Redactor } from '../../src/tofu/redactor.ts';
+import { Redactor } from '../../src/tofu/masking/redactor.ts';
 import { Sandbox } from '../cluster/sandbox.ts';
 import type { Files } from '../servers/archives.ts';
 import { type GitFiles, Repository, serveGit } from '../servers/git.ts';

@@ -20,7 +20,7 @@
 export { ApiError, collectionPath, type KubeObject, objectPath } from '../cluster/api-client.ts';
 export { poll } from '../cluster/poll.ts';
 export { providerNamespace } from '../cluster/provider-identity.ts';
-export { ensureTools, pins } from '../tools/index.ts';
+export { ensureTools, isTofuBefore, pins } from '../tools/index.ts';
 export { eventually } from './eventually.ts';
 export { type Condition, conditionOf, type KubeEvent, ObjectHandle } from './object-handle.ts';
 export { isAlive } from './processes.ts';

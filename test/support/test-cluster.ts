@@ -9,6 +9,8 @@ import { Tenant } from './tenant.ts';
 export interface TestProviderOptions extends ProviderOptions {
   /** The pin that answers to `tofu`. */
   tofu?: 'tofu' | 'oldTofu';
+  /** Further executables for PATH, by name. They replace those of the same name. */
+  binaries?: Record<string, string>;
 }
 
 export interface ClusterOptions extends ControlPlaneOptions {
@@ -47,12 +49,12 @@ export class TestCluster extends ControlPlane {
   }
 
   /** Starts a provider and waits until it is up. One that a test starts is killed when that test ends. */
-  async startProvider({ tofu = 'tofu', ...options }: TestProviderOptions = {}): Promise<Provider> {
+  async startProvider({ tofu = 'tofu', binaries, ...options }: TestProviderOptions = {}): Promise<Provider> {
     const tools = await ensureTools();
     const provider = new Provider(this, {
       ...options,
       executable: providerExecutable(),
-      tofu: { tofu: tools[tofu], [pins.oldTofu.name]: tools.oldTofu },
+      tofu: { tofu: tools[tofu], [pins.oldTofu.name]: tools.oldTofu, ...binaries },
       // Of the developer's environment only PATH gets in, so no test can reach their credentials or settings.
       inheritedEnv: {
         PATH: process.env.PATH,

@@ -2,11 +2,15 @@ import { randomUUID } from 'node:crypto';
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { compareVersions } from '../../src/tofu/versions.ts';
 import { findConda } from './conda.ts';
 import { type Installation, installedPath, installMissing, mirrorPath } from './install.ts';
 import { type Platform, pins, type ToolName } from './pins.ts';
 
 export { pins, type ToolName };
+
+/** For what only later versions of tofu can do. */
+export const isTofuBefore = (version: string): boolean => compareVersions(pins.tofu.version, version) < 0;
 
 export const projectRoot = fileURLToPath(new URL('../..', import.meta.url));
 

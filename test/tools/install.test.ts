@@ -98,10 +98,10 @@ describe("from the makers' releases", () => {
 
   test.for([
     {
-      pin: pins.tofu,
-      directory: `/opentofu/opentofu/releases/download/v${pins.tofu.version}`,
-      file: `tofu_${pins.tofu.version}_linux_arm64.zip`,
-      sums: `tofu_${pins.tofu.version}_SHA256SUMS`,
+      pin: pins.formerTofu,
+      directory: `/opentofu/opentofu/releases/download/v${pins.formerTofu.version}`,
+      file: `tofu_${pins.formerTofu.version}_linux_arm64.zip`,
+      sums: `tofu_${pins.formerTofu.version}_SHA256SUMS`,
       pack: () => zip({ LICENSE: license, tofu: program }),
     },
     {

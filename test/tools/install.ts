@@ -21,6 +21,7 @@ export function mirrorPath(directory: string): string {
 
 /** The version is in the path, so a changed pin is a missing tool. */
 export function installedPath(pin: Pin, { directory, platform, conda }: Installation): string {
+  if (pin.path) return pin.path;
   const { version } = conda ? pin.conda : pin;
   if (pin.kind === 'command') return join(directory, `${pin.name}@${version}`, pin.name);
   return join(
@@ -35,7 +36,8 @@ export function installedPath(pin: Pin, { directory, platform, conda }: Installa
  * place in one step, so neither an interruption nor a second installer can leave half of one.
  */
 export async function installMissing(pins: Pin[], installation: Installation): Promise<void> {
-  const missing = pins.filter((pin) => !existsSync(installedPath(pin, installation)));
+  const byPath = new Map(pins.map((pin) => [installedPath(pin, installation), pin]));
+  const missing = [...byPath].flatMap(([path, pin]) => (existsSync(path) ? [] : pin));
   if (missing.length === 0) return;
   await removeAbandoned(join(installation.directory, 'store'));
   if (installation.conda) await installFromConda(installation.conda, missing, installation);

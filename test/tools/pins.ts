@@ -1,6 +1,11 @@
+import { execFileSync } from 'node:child_process';
+import { resolve } from 'node:path';
+
 /** Every program that the tests and `npm start` run, with its version and where it comes from. */
 export const pins = {
-  tofu: tofu('tofu', '1.11.5'),
+  tofu: tofuUnderTest(),
+  /** The default of release 1.0, and the last that conda-forge has. */
+  formerTofu: tofu('tofu', '1.11.5'),
   oldTofu: tofu('tofu-1.9.1', '1.9.1'),
   etcd: etcd(),
   kubeApiserver: kubernetes('kube-apiserver', 'server'),
@@ -35,6 +40,9 @@ export const sshPins = {
 /** PostgreSQL's makers publish only source code, so without conda the system's own server is used. */
 export const postgresPin = condaOnly('postgres', 'postgresql', '18.6', 'bin/postgres');
 
+/** Only the benchmark and the check of backends need it, and it takes conda. */
+export const motoPin = condaOnly('moto_server', 'moto', '5.1.22', 'bin/moto_server');
+
 /** conda-forge's prometheus package has only the server, so `ensurePromtool` has another source in its place. */
 export const promtoolPin = promtool();
 
@@ -48,6 +56,8 @@ export interface Pin {
   name: string;
   version: string;
   kind: 'command' | 'provider';
+  /** An executable that is there already, so that nothing is installed. */
+  path?: string;
   /** Absent for a tool that conda-forge lacks, which must be installed without conda. */
   conda?: CondaPackage;
   /** Gives nothing for a platform that the makers do not build for. Absent for a conda-only tool. */
@@ -75,6 +85,20 @@ export interface Release {
 export interface Platform {
   os: 'linux' | 'darwin';
   arch: 'amd64' | 'arm64';
+}
+
+/** TOFU_BIN names an executable, and TOFU_VERSION a release. */
+function tofuUnderTest(): Pin {
+  const { TOFU_BIN: given, TOFU_VERSION: version, INIT_CWD: userDirectory = '.' } = process.env;
+  if (!given) return tofu('tofu', version || '1.11.5');
+  const path = resolve(userDirectory, given);
+  return {
+    ...tofu(
+      'tofu',
+      JSON.parse(execFileSync(path, ['version', '-json'], { encoding: 'utf8', env: {} })).terraform_version,
+    ),
+    path,
+  };
 }
 
 function tofu(name: string, version: string): Pin {

@@ -93,6 +93,17 @@ test.each([
   );
 });
 
+test("the flags of the original's v0 are accepted", () => {
+  const args = [
+    '--namespace=crossplane-system',
+    '--enable-external-secret-stores',
+    '--ess-tls-cert-dir',
+    '/tls',
+    '--poll=1s',
+  ];
+  expect(parseFlags(args, {}, '1').poll).toBe(1000);
+});
+
 test.each(['latest', '>= 9,', '1.2.3.4'])('tofuVersion %j is refused', (constraint) => {
   expect(() => satisfies('1.9.1', constraint)).toThrow('is not a version or a constraint');
 });

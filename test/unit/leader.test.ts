@@ -18,6 +18,7 @@ test('a Lease whose grant arrives after the renew deadline is not acted on', asy
     log: pino({ enabled: false }),
     lease: { namespace: 'default', name: 'slow' },
     identity: 'me',
+    process: { description: 'mine', hasEnded: async () => false },
     timing: { leaseSeconds: 60, renewDeadlineMs: 45_000, retryMs: 10 },
   });
   await election.lead(

@@ -6,7 +6,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { duration } from '../../src/api/common.ts';
 import { parseDuration } from '../../src/duration.ts';
-import { parseExact, stringifyExact } from '../../src/json.ts';
+import { parseExact, requireShallow, stringifyExact } from '../../src/json.ts';
+import { readJson } from '../../src/json-stream.ts';
 import { keyOf, nameOf } from '../../src/objects.ts';
 import { parseFlags } from '../../src/process/flags.ts';
 import { lockBehind } from '../../src/state/locks.ts';
@@ -17,8 +18,8 @@ import { optionsForApply, optionsForPlan } from '../../src/tofu/arguments.ts';
 import { diagnosticsOfText, TofuError } from '../../src/tofu/diagnostics.ts';
 import { LineFollower } from '../../src/tofu/follow.ts';
 import { withoutChecksums, withoutProviders } from '../../src/tofu/lock-file.ts';
+import { maskAddresses } from '../../src/tofu/masking/redactor.ts';
 import { changesInPlan, stateInPlan } from '../../src/tofu/plan-file.ts';
-import { maskAddresses } from '../../src/tofu/redactor.ts';
 import { parseState } from '../../src/tofu/state.ts';
 import { parseMessage } from '../../src/tofu/stream.ts';
 import { compareVersions, satisfies } from '../../src/tofu/versions.ts';
@@ -127,16 +128,72 @@ test('a version meets the constraints that its order implies', () => {
   });
 });
 
-test('a state that is cut short is never read as a state', () => {
-  holds(fc.jsonValue(), fc.double({ min: 0, max: 0.999, noNaN: true }), (value, share) => {
-    const whole = JSON.stringify({ version: 4, serial: 1, lineage: 'l', outputs: { o: { value } }, resources: [] });
-    const cut = whole.slice(0, whole.length * share);
-    expect([parseState(whole)?.serial, parseState(cut), asStateFile(Buffer.from(cut))]).toEqual([
-      1,
-      undefined,
-      undefined,
-    ]);
-  });
+test('a state that is cut short is never read as a state', async () => {
+  const property = fc.asyncProperty(
+    fc.jsonValue(),
+    fc.double({ min: 0, max: 0.999, noNaN: true }),
+    async (value, share) => {
+      const whole = Buffer.from(
+        JSON.stringify({ version: 4, serial: 1, lineage: 'l', outputs: { o: { value } }, resources: [] }),
+      );
+      const cut = whole.subarray(0, whole.length * share);
+      expect((await parseState(whole)).serial).toBe(1);
+      expect([await parseState(cut), await asStateFile(cut), await readJson(cut, true, 0)]).toEqual([
+        undefined,
+        undefined,
+        undefined,
+      ]);
+    },
+  );
+  await fc.assert(property, { seed: 8 });
+});
+
+test('a streamed document gives the wanted parts as a whole one does, wherever its chunks end', async () => {
+  const value = fc.oneof(fc.jsonValue({ stringUnit: 'binary' }), fc.constant('\ufeffé😀'));
+  const property = fc.asyncProperty(
+    fc.array(fc.tuple(value, value)),
+    fc.integer({ min: 1, max: 30 }),
+    async (pairs, size) => {
+      const items = pairs.map(([wanted, other]) => ({ other, wanted, more: { other } }));
+      const content = Buffer.from(
+        `{"n": 12345678901234567890123, "other": 1, "items": ${JSON.stringify(items, null, 1)}}\n `,
+      );
+      async function* chunks() {
+        for (let at = 0; at < content.length; at += size) yield content.subarray(at, at + size);
+      }
+      const read = await readJson(chunks(), { n: true, items: { '*': { wanted: true } } }, 0);
+      const kept = JSON.stringify(items.map(({ wanted }) => ({ wanted })));
+      expect(stringifyExact(read)).toBe(`{"n":12345678901234567890123,"items":${kept}}`);
+    },
+  );
+  await fc.assert(property, { seed: 8 });
+});
+
+test('a failure to read a document is not taken for one that is no JSON', async () => {
+  async function* failing() {
+    yield Buffer.from('{"a": ');
+    throw new Error('input/output error');
+  }
+  for (const nativeBytes of [0, 100])
+    await expect(readJson(failing(), true, nativeBytes)).rejects.toThrow('input/output');
+});
+
+test.for([
+  [200, true],
+  [201, false],
+  [100_000, false],
+])('a value that is nested %i deep is read, and accepted: %s', async ([depth, isAccepted]) => {
+  const json = `${'['.repeat(depth)}1234567890123456789${']'.repeat(depth)}`;
+  for (const value of [parseExact(json), await readJson(Buffer.from(json), true, 0)]) {
+    expect(stringifyExact(value) === json).toBe(depth < 256);
+    if (isAccepted) requireShallow('it', value);
+    else expect(() => requireShallow('it', value)).toThrow('it is nested deeper than the limit of 200 levels');
+  }
+});
+
+test('digits within a string stay text beside a long number, however many escapes come first', () => {
+  const json = `["${'\\"'.repeat(500_000)}: 12345678901234567890",12345678901234567890]`;
+  expect(stringifyExact(parseExact(json)) === json).toBe(true);
 });
 
 test('a record with a flipped bit is read as it was, or refused', () => {

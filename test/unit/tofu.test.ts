@@ -1,13 +1,11 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Interruption } from '../../src/interruption.ts';
 import { isOn, optionsForApply, optionsForPlan, planAlike } from '../../src/tofu/arguments.ts';
 import { describeErrors, diagnosticsOfText } from '../../src/tofu/diagnostics.ts';
 import { runProcess } from '../../src/tofu/process.ts';
-import { Redactor } from '../../src/tofu/redactor.ts';
 import { parseState } from '../../src/tofu/state.ts';
 import { readableText } from '../../src/tofu/stream.ts';
 import { eventually } from '../support/eventually.ts';
@@ -42,45 +40,11 @@ describe('applyArgs are divided between the plan and its apply', () => {
   ])('%j upgrades: %s', (args, on) => expect(isOn(args, 'upgrade')).toBe(on));
 });
 
-describe('masking', () => {
-  test.each([
-    ['password = "s3cr\\"et-pw" # note', 'got s3cr"et-pw for password', 'got *** for password'],
-    ['{"user": {"token": "abc"}}', 'token abc in abcdef', 'token *** in abcdef'],
-    ['[default]\r\nkey = AKIAEXAMPLE\r\n', 'bad AKIAEXAMPLE.', 'bad ***.'],
-    ['cert = <<E\nline-one-of-key\nE', 'near line-one-of-key', 'near ***'],
-    ['pin = 48151623', 'pin 48151623', 'pin ***'],
-    ['https://bob:tok-en@host\n', 'sent tok-en', 'sent ***'],
-    ['p@ss word\n', 'p%40ss%20word cEBzcyB3b3Jk 7040737320776f7264', '*** *** ***'],
-    ['true', 'true', 'true'],
-    [
-      '',
-      'https://h/m.zip?api_key=S&code=T https://u:/S@h/r https://u:pa@S/x@h/r',
-      'https://h/m.zip?api_key=***&code=*** https://***@h/r https://***@h/r',
-    ],
-    ['', 'https://h:8443/r.git?ref=pkg@1.0', 'https://h:8443/r.git?ref=pkg@1.0'],
-    ['', 'https://u:p@h/x?ref=1&sshkey=QUJD ssh://git@h', 'https://***@h/x?ref=1&sshkey=*** ssh://git@h'],
-  ])('with the secret %j', (content, text, masked) => {
-    const redactor = new Redactor();
-    redactor.addContent(content);
-    expect(redactor.mask(text)).toBe(masked);
-  });
-
-  test('no value of a JSON or HCL file survives', () => {
-    const secret = fc.string({ minLength: 4 }).map((text) => `x1${text}y2`);
-    const property = fc.property(secret, fc.boolean(), (value, asJson) => {
-      const redactor = new Redactor();
-      redactor.addContent(asJson ? JSON.stringify({ a: [value] }) : `a = ${JSON.stringify(value)}\n`);
-      expect(redactor.mask(`before${value}after`)).not.toContain(value);
-    });
-    fc.assert(property, { seed: 7 });
-  });
-
-  test('a log line has no resource ID', () => {
-    const hook = { resource: { addr: 'a.b' }, id_value: 'pw' };
-    expect(readableText({ '@level': 'info', '@message': 'a.b: Creation complete [id=pw]', hook })).toBe(
-      'a.b: Creation complete [id=***]',
-    );
-  });
+test('a log line has no resource ID', () => {
+  const hook = { resource: { addr: 'a.b' }, id_value: 'pw' };
+  expect(readableText({ '@level': 'info', '@message': 'a.b: Creation complete [id=pw]', hook })).toBe(
+    'a.b: Creation complete [id=***]',
+  );
 });
 
 describe('errors', () => {
@@ -113,7 +77,7 @@ describe('errors', () => {
 
 test.each(['', '{"version": 4, "resou', '{"serial": 3, "lineage": "l", "encrypted_data": "AA=="}', '{"version": 5}'])(
   '%j is an unknown state, not an empty one',
-  (text) => expect(parseState(text)).toBeUndefined(),
+  async (text) => expect(await parseState(Buffer.from(text))).toBeUndefined(),
 );
 
 test.for([
@@ -149,7 +113,9 @@ test.each([
   ['a"b\\c\n', '"a\\"b\\\\c\\n"'],
   ['${x} %{y} $z', '"$${x} %%{y} $z"'],
   ['é\u00a0\u2028\b😀\u{e0001}', '"é\\u00a0\\u2028\\u0008😀\\U000e0001"'],
-])('the key %j is in an address as tofu writes it', (key, quoted) => {
+])('the key %j is in an address as tofu writes it', async (key, quoted) => {
   const resources = [{ mode: 'managed', type: 'a', name: 'b', instances: [{ index_key: key }] }];
-  expect(parseState(JSON.stringify({ version: 4, resources })).resources).toEqual([`a.b[${quoted}]`]);
+  expect((await parseState(Buffer.from(JSON.stringify({ version: 4, resources })))).resources).toEqual([
+    `a.b[${quoted}]`,
+  ]);
 });

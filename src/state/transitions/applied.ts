@@ -4,6 +4,7 @@ import { type Transition, transition } from './transition.ts';
 // What was applied, and what came of it.
 
 const MAX_REPORTED_DRIFT = 1000;
+const MAX_FORMER_INPUTS = 5;
 
 /** Hashes for the record's fields of the same names. */
 export interface Applied {
@@ -27,9 +28,19 @@ export const beginApply = (written: string): Transition =>
 /** What is left out stays as it was. */
 export const keepInputs = ({ inputs, lockFile }: Pick<WorkspaceRecord, 'inputs' | 'lockFile'>): Transition =>
   transition((record) => {
+    if (inputs && record.inputs && inputs.sha256 !== record.inputs.sha256) {
+      // The oldest is what was last applied whole, and the others were each applied at most in part.
+      const [oldest = record.inputs, ...later] = [...(record.formerInputs ?? []), record.inputs];
+      record.formerInputs = [oldest, ...later.slice(1 - MAX_FORMER_INPUTS)];
+    }
     record.inputs = inputs ?? record.inputs;
     record.lockFile = lockFile ?? record.lockFile;
   });
+
+/** A plan has found nothing to do, so no resource has those values any more. */
+export const forgetFormerInputs = transition((record) => {
+  record.formerInputs = undefined;
+});
 
 export const keepOutputs = (sensitiveOutputs: Blob | undefined, exactOutputs: Blob | undefined): Transition =>
   transition((record) => {

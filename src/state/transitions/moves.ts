@@ -1,5 +1,6 @@
 import { keyOf } from '../../objects.ts';
 import {
+  type Blob,
   type Draft,
   draftOf,
   emptyRecord,
@@ -39,7 +40,7 @@ export const markMoved = (departure: Departure): Transition =>
  * `states` are the source's, in Secrets of this record. The source's UID comes along, so that the object which
  * receives the state must pass the guards of one that did not make it.
  */
-export const receiveMove = (source: WorkspaceRecord, states: StateVersion[]): Transition =>
+export const receiveMove = (source: WorkspaceRecord, states: StateVersion[], formerInputs: Blob[]): Transition =>
   transition((record) => {
     const { binding, lockFile, run, lockEvidence, unrecorded, interruption, cancelled, failure, ...rest } =
       draftOf(source);
@@ -48,7 +49,7 @@ export const receiveMove = (source: WorkspaceRecord, states: StateVersion[]): Tr
     Object.assign(
       record,
       { binding, lockFile, lockEvidence, interruption, cancelled, failure, applied, written, reportedDrift },
-      { usedTokens, lastTokens, refusals, run: run && { ...run, reserve: undefined } },
+      { usedTokens, lastTokens, refusals, formerInputs, run: run && { ...run, reserve: undefined } },
       { uid: source.uid ?? from, observer: undefined, refused: undefined, pristine: false },
     );
     if (record.binding) record.binding.tofuWorkspace = source.moved?.externalName;

@@ -27,6 +27,11 @@ export const beginObserving = (uid: string): Transition =>
     Object.assign(record, { uid, observer: uid });
   });
 
+export const allowObserving = (uid: string, lineage: string): Transition =>
+  transition((record) => {
+    record.observed = { by: uid, lineage };
+  });
+
 export const refuse = (uid: string): Transition =>
   transition((record) => {
     record.refused = uid;
@@ -113,7 +118,12 @@ export const forgetDestroyed = ({ tofuWorkspace, hasBackend }: Omit<FoundState, 
 /** The object is going. What stays is any state that is kept or has yet to move, and the IDs of unrecorded resources. */
 export const releaseObject = (orphanedSpec: string | undefined, hasSuccessor: boolean): Transition =>
   transition((record) => {
-    Object.assign(record, { inputs: undefined, sensitiveOutputs: undefined, exactOutputs: undefined });
+    Object.assign(record, {
+      inputs: undefined,
+      formerInputs: undefined,
+      sensitiveOutputs: undefined,
+      exactOutputs: undefined,
+    });
     record.orphanedSpec = orphanedSpec ?? record.orphanedSpec;
     if (hasSuccessor || isAwaitingMove(record) || !record.states.every(isHistory)) return;
     Object.assign(record, { states: [], binding: undefined });

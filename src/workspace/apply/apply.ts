@@ -17,6 +17,7 @@ import { type Clearance, isApproved } from '../decide.ts';
 import type { Pass, Site } from '../pass.ts';
 import { lastApplyOf } from '../report/chronicle.ts';
 import { recordEvent } from '../report/events.ts';
+import { waitForMemory } from '../report/slow.ts';
 import { publishable, writeStatus } from '../report/status.ts';
 import { keepsakesOf } from '../site/keepsakes.ts';
 import type { Request } from '../steer/requests.ts';
@@ -60,6 +61,7 @@ export function apply(pass: Pass, site: Site, job: Job): Promise<State | 'again'
   const { operation, clearance, state, replacing } = job;
   const { verb } = OPERATIONS[operation];
   return during(operation, async () => {
+    await waitForMemory(pass, () => pass.memoryShare.beginApply(pass.signal));
     if (!(await isStillWanted(pass))) return 'again';
     const claim = await acquireClaim(
       pass,
@@ -97,7 +99,7 @@ function resultsOf(pass: Pass, site: Site, job: Job, claim: Claim): Pick<Claimed
     onFailure: (error) => {
       const message = publishable(pass, `${contextOf(job)}: ${messageOf(error)}`);
       // A run that a person or the pod's own trouble has stopped says nothing about the module.
-      const isAttempt = (findCause(error, Interruption)?.kind ?? 'timeout') === 'timeout';
+      const isAttempt = ['timeout', 'memory'].includes(findCause(error, Interruption)?.kind ?? 'timeout');
       // From here on the record says how long to wait, so the next pass comes at once and shows that.
       if (isAttempt) pass.memory.failures = 0;
       return noteFailure(
@@ -121,14 +123,14 @@ async function runInView(pass: Pass, site: Site, job: Job, claim: Claim): Promis
 
   const meter = new ProgressMeter(plan);
   const ended = new AbortController();
-  let progressAt = 0;
+  let progressAt = Number.NEGATIVE_INFINITY;
   const showing = every(LIVE_LOG_INTERVAL_MS, ended.signal, async () => {
     if (wasLocked && !claim.hasBegun) return;
     await chronicle.flush();
-    if (Date.now() - progressAt < PROGRESS_INTERVAL_MS) return;
+    if (performance.now() - progressAt < PROGRESS_INTERVAL_MS) return;
     findings.atProvider.progress = meter.read((text) => pass.redactor.mask(text));
     await showApplying();
-    progressAt = Date.now();
+    progressAt = performance.now();
   });
   const run = { before: job.state, creates: createdBy(plan), ...resultsOf(pass, site, job, claim) };
   // A clean plan needs no provider to do anything, and planning again could find changes that nobody has decided on.

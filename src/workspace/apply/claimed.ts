@@ -136,6 +136,11 @@ export async function runClaimed(
   // What is left after a whole destroy is about to be removed anyway.
   const isEmptied = pass.workspace.metadata.deletionTimestamp && errors.length === 0 && after.resources.length === 0;
   if (unsaved && !(isEmptied && isDenied(unsaved))) collect(unsaved);
+  if (unsaved && pass.shutdown.aborted) {
+    const loss =
+      'shutting down with a state that is only on this disk; if that goes with the pod, what this run made is made again';
+    pass.log.error({ problem: pass.redactor.mask(messageOf(unsaved)), file: watchedState(pass)?.file }, loss);
+  }
   saved.abort();
   await renewing;
 
@@ -186,13 +191,13 @@ async function supervise(
 
 /** Waits out a restart of the API server. If that takes too long, the disk keeps the state for the next pass. */
 async function persist<T>({ services, shutdown }: Pass, request: () => Promise<T>): Promise<T> {
-  const startedAt = Date.now();
+  const startedAt = performance.now();
   for (;;) {
     try {
       return await request();
     } catch (error) {
       const patienceMs = shutdown.aborted ? SHUTDOWN_SAVE_MS : services.settings.claimTtlMs;
-      if (!isOutage(error) || Date.now() - startedAt > patienceMs) throw error;
+      if (!isOutage(error) || performance.now() - startedAt > patienceMs) throw error;
       await delay(SAVE_INTERVAL_MS);
     }
   }

@@ -1,6 +1,6 @@
 import { LAST_STATE } from '../../api/annotations.ts';
 import { isOverwritten } from '../../state/overwrites.ts';
-import { beginObserving, giveUpState, refuse } from '../../state/transitions/ownership.ts';
+import { giveUpState, refuse } from '../../state/transitions/ownership.ts';
 import { listSome } from '../../text.ts';
 import { deletedBy, type Plan } from '../../tofu/plan.ts';
 import { exists, type State } from '../../tofu/state.ts';
@@ -8,9 +8,10 @@ import { requireNoPredecessor } from '../moves/predecessors.ts';
 import { requireNotMoved } from '../moves/successors.ts';
 import type { Pass } from '../pass.ts';
 import { refusalsOf } from '../steer/requests.ts';
-import { adopting, asFound, notingState, ownership, takingOver } from './binding.ts';
+import { adopting, asFound, ownership, takingOver } from './binding.ts';
 import { askFor, Blocked, redeem, tokenFor } from './blocked.ts';
 import { laterStateThan } from './last-state.ts';
+import { admitObserver } from './observers.ts';
 import { requireSoleOwner } from './rivals.ts';
 
 // Checks that the state which tofu has found is the one that this Workspace may act on.
@@ -38,14 +39,6 @@ export async function admit(pass: Pass, { state, hasWork, plan }: Candidacy): Pr
   requireNotMoved(pass);
   for (const { message } of refusalsOf(pass))
     if (!refusals.includes(message)) pass.findings.events.push({ type: 'Warning', reason: 'RequestRefused', message });
-}
-
-/** An observer needs no guard. One with a past keeps its role, so that the guards apply if it ever does more. */
-async function admitObserver(pass: Pass, state: State): Promise<void> {
-  const { role, record } = ownership(pass);
-  if (role !== 'New' && record !== 'own') return;
-  const observing = role === 'New' && beginObserving(pass.workspace.metadata.uid);
-  await pass.record.updateIf(({ moved }) => !moved, ...notingState(pass, state), observing);
 }
 
 /** Holds a Workspace whose applied state is gone or has been swapped, where a plan would make everything again. */
@@ -103,12 +96,13 @@ async function requireHarmlessStart(pass: Pass, state: State, plan: Plan | undef
   const { metadata, spec } = pass.workspace;
   const doomed = plan ? deletedBy(plan) : state.resources;
   const plansAgain = spec.forProvider.applyMode === 'Direct' && plan?.hasChanges && !metadata.deletionTimestamp;
-  if (doomed.length === 0 && !(plansAgain && state.resources.length > 0)) return;
+  if (doomed.length === 0 && !((plansAgain || plan?.isUnknown) && state.resources.length > 0)) return;
   const token = tokenFor(pass, 'StateConflict', state.lineage, doomed);
   if (await redeem(pass, token, ...takingOver(pass, state))) return;
   await pass.record.update(refuse(metadata.uid));
   const deletion = `its first plan would delete or replace ${listSome(doomed)}`;
-  const unseen = 'under applyMode: Direct nobody can tell beforehand whether its first apply deletes any';
+  const cause = plan?.isUnknown ? 'with a backend that runs remotely' : 'under applyMode: Direct';
+  const unseen = `${cause} nobody can tell beforehand whether its first apply deletes any`;
   const inState =
     doomed.length > 0 ? `finds a state from which ${deletion}` : `finds a state with resources, and ${unseen}`;
   const risk = state.resources.length > 0 ? inState : `${deletion}, which it imports`;

@@ -3,7 +3,7 @@ import type { EnvironmentVariable } from '../../api/environment.ts';
 import type { Workspace } from '../../api/model.ts';
 import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
 import { explain } from '../../errors.ts';
-import { canonicalJson, stringifyExact } from '../../json.ts';
+import { canonicalJson, requireShallow, stringifyExact } from '../../json.ts';
 import { nameOf, type ObjectName } from '../../objects.ts';
 import { asPlainUtf8 } from '../../text.ts';
 import { CONFIGURATION_FILE } from '../../tofu/configuration.ts';
@@ -132,6 +132,7 @@ async function variableFiles(workspace: Workspace, references: References): Prom
     );
     files.push(textFile(varFileName(index, format === 'JSON'), content));
   }
+  requireShallow('varmap', varmap);
   if (varmap) files.push(textFile(varFileName(files.length, true), stringifyExact(varmap)));
   return files;
 }

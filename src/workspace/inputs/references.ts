@@ -16,7 +16,7 @@ import {
 import { keyOf, type ObjectName } from '../../objects.ts';
 import { readOutputs } from '../../state/outputs.ts';
 import type { Store } from '../../state/store.ts';
-import type { Redactor } from '../../tofu/redactor.ts';
+import type { Redactor } from '../../tofu/masking/redactor.ts';
 import type { Output } from '../../tofu/state.ts';
 
 /** A config, and the place from which its own references start. */
@@ -122,8 +122,7 @@ export class References {
         Object.entries(values).map(([key, value]): [string, Omit<Output, 'type'>] => [key, { value, sensitive }]);
       return Object.fromEntries([...marked(shown, false), ...marked(hidden, true)]);
     });
-    for (const { value, sensitive } of Object.values(outputs))
-      if (sensitive) for (const leaf of leavesOf(value)) this.#redactor.addValue(leaf);
+    maskOutputs(this.#redactor, outputs);
     return new Map(Object.entries(outputs).map(([key, { value }]) => [key, value]));
   }
 
@@ -176,6 +175,20 @@ export class References {
     this.#objects.set(identity, object);
     return object as T;
   }
+}
+
+/** Adds the secrets among inputs that were read earlier. */
+export function maskRecollection(redactor: Redactor, recollection: Recollection): void {
+  for (const [identity, value] of Object.entries(recollection)) {
+    if (identity.startsWith('Workspace ')) maskOutputs(redactor, value as Record<string, Omit<Output, 'type'>>);
+    if (identity.startsWith('Secret '))
+      for (const encoded of leavesOf(value as Json)) redactor.addContent(Buffer.from(encoded, 'base64'));
+  }
+}
+
+function maskOutputs(redactor: Redactor, outputs: Record<string, Omit<Output, 'type'>>): void {
+  for (const { value, sensitive } of Object.values(outputs))
+    if (sensitive) for (const leaf of leavesOf(value)) redactor.addContent(leaf);
 }
 
 export function required<T>(selector: T | undefined, source: string, field: string): T {

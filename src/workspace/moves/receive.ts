@@ -183,7 +183,7 @@ export async function defaultExternalName(pass: Pass): Promise<boolean> {
 }
 
 /** One that a manifest sets is not ours to change: GitOps would put it back. */
-function hasDefaultExternalName({ editor, services }: Pass): boolean {
+export function hasDefaultExternalName({ editor, services }: Pass): boolean {
   return managersOf(editor.latest, EXTERNAL_NAME).every((manager) => manager === services.client.fieldManager);
 }
 

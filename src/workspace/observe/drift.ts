@@ -2,6 +2,7 @@ import { reportDrift } from '../../state/transitions/applied.ts';
 import { listSome } from '../../text.ts';
 import { changesOnlyOutputs, subjectsOf } from '../../tofu/plan.ts';
 import { revertedIn } from '../../tofu/plan-json.ts';
+import { readChanges } from '../../tofu/show.ts';
 import { exists } from '../../tofu/state.ts';
 import type { Situation } from '../decide.ts';
 import type { Pass, Site } from '../pass.ts';
@@ -28,7 +29,7 @@ export async function assessDrift(
     .sort();
   if (reverted.length > 0 && (inputsChanged || memory.unsettled) && plan.file) {
     // A resource can have drifted in one attribute and be asked to change in another, or only seem to have drifted.
-    reverted = revertedIn(await site.tofu.showJson(plan, pass.signal));
+    reverted = revertedIn(await site.tofu.showJson(plan, readChanges, pass.signal));
   }
   // A fix that someone applied with tofu is in the state, so only our earlier report tells that it is not ours.
   const stillPlanned = new Set(subjectsOf(plan));

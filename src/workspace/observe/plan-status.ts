@@ -33,7 +33,7 @@ async function identify({ record, workspace, signal }: Pass, tofu: Tofu, plan: P
 }
 
 export function summarizePlan(
-  { changes, changedOutputs }: Plan,
+  { changes, changedOutputs, isUnknown }: Plan,
   mask: (address: string) => string,
 ): Omit<PlanStatus, 'id'> {
   const having = (...actions: string[]): number => changes.filter(({ action }) => actions.includes(action)).length;
@@ -55,5 +55,11 @@ export function summarizePlan(
     .slice(0, MAX_LISTED)
     .map(({ address, action }) => ({ address: truncate(mask(address), MAX_ADDRESS_LENGTH), action }));
   const omitted = all.length - resources.length;
-  return { summary: formatCounts(counts), ...counts, import: counts.import ?? 0, resources, omitted };
+  return {
+    summary: isUnknown && changes.length === 0 ? 'unknown' : formatCounts(counts),
+    ...counts,
+    import: counts.import ?? 0,
+    resources,
+    omitted,
+  };
 }

@@ -5,7 +5,7 @@ import { messageOf } from '../../errors.ts';
 import { kubeTime } from '../../objects.ts';
 import { HISTORY_VERSION, type History, type RunSummary } from '../../state/history.ts';
 import type { Run, Unrecorded } from '../../state/record.ts';
-import type { Redactor } from '../../tofu/redactor.ts';
+import type { Redactor } from '../../tofu/masking/redactor.ts';
 import { Transcript } from '../../tofu/transcript.ts';
 
 /** Plan and log together fit in a Secret even if every character takes three bytes. */

@@ -1,8 +1,9 @@
 import { type ConnectionDetails, publishConnectionSecret } from '../../crossplane/connection-secret.ts';
 import { during } from '../../crossplane/failure.ts';
-import { canonicalJson, type Json, stringifyExact } from '../../json.ts';
+import { canonicalJson, type Json, requireShallow, stringifyExact } from '../../json.ts';
+import { asGoJson } from '../../quoting.ts';
 import { asInStatus, storeOutputs } from '../../state/outputs.ts';
-import type { Output, State } from '../../tofu/state.ts';
+import { MAX_OUTPUTS_LENGTH, type Output, type State } from '../../tofu/state.ts';
 import type { Pass } from '../pass.ts';
 
 type Outputs = Record<string, Output>;
@@ -11,6 +12,7 @@ const MAX_STATUS_BYTES = 1024 * 1024;
 
 export function publishOutputs(pass: Pass, { outputs }: State): Promise<void> {
   return during('publish', async () => {
+    requireReadWhole(outputs);
     await storeOutputs(pass.record, outputs);
     try {
       await publishSecret(pass, connectionDetails(outputs));
@@ -19,6 +21,20 @@ export function publishOutputs(pass: Pass, { outputs }: State): Promise<void> {
       pass.findings.atProvider.outputs = statusOutputs(outputs);
     }
   });
+}
+
+function requireReadWhole(outputs: Outputs): void {
+  const lengths = Object.entries(outputs).map(([name, output]) => ({
+    name,
+    length: name.length + stringifyExact(output).length,
+  }));
+  if (lengths.reduce((total, { length }) => total + length, 0) > MAX_OUTPUTS_LENGTH) {
+    const { name } = lengths.reduce((a, b) => (b.length > a.length ? b : a));
+    throw new Error(
+      `the outputs with their types are larger than the limit of ${MAX_OUTPUTS_LENGTH >> 20} MiB; the largest is "${name}"`,
+    );
+  }
+  for (const [name, { value }] of Object.entries(outputs)) requireShallow(`the output "${name}"`, value);
 }
 
 /**
@@ -31,15 +47,10 @@ export function publishSecret({ services, workspace, record }: Pass, details?: C
 
 /** Strings as they are, and all else as Go would write it, because consumers compare these bytes. */
 export function connectionDetails(outputs: Outputs): ConnectionDetails {
-  const asGoJson = (value: Json): string =>
-    canonicalJson(value).replace(
-      /[<>&\u2028\u2029]/g,
-      (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
-    );
   return new Map(
     Object.entries(outputs).map(([name, { value }]) => [
       name,
-      Buffer.from(typeof value === 'string' ? value : asGoJson(value)),
+      Buffer.from(typeof value === 'string' ? value : asGoJson(canonicalJson(value))),
     ]),
   );
 }

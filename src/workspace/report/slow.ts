@@ -32,3 +32,11 @@ export async function announceIfSlow<T>(pass: Pass, activity: string, work: () =
     await announcing;
   }
 }
+
+export function waitForMemory(pass: Pass, untilThereIsRoom: () => Promise<void>): Promise<void> {
+  return announceIfSlow(
+    pass,
+    'waiting for memory, since other runs have the provider near its limit',
+    untilThereIsRoom,
+  );
+}

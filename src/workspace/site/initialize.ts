@@ -1,13 +1,13 @@
 import { join } from 'node:path';
 import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
-import { fingerprint } from '../../digest.ts';
 import { explain, messageOf } from '../../errors.ts';
-import { readTextIfPresent, replaceFile } from '../../files.ts';
+import { readTextIfPresent, removeAll, replaceFile } from '../../files.ts';
 import { saysThat } from '../../tofu/diagnostics.ts';
-import { LOCK_FILE, outgrownProviders, providersIn, withoutProviders } from '../../tofu/lock-file.ts';
+import { LOCK_FILE, outgrownProviders, providersIn, withoutChecksums, withoutProviders } from '../../tofu/lock-file.ts';
 import { withStateParked } from '../../tofu/parking.ts';
+import { providerOriginOf } from '../../tofu/provider-origin.ts';
+import type { Tofu } from '../../tofu/tofu.ts';
 import { ownership } from '../guard/binding.ts';
-import { CLI_CONFIG_FILE } from '../inputs/inputs.ts';
 import type { BareSite, Pass } from '../pass.ts';
 import { restoreLockFile } from './keepsakes.ts';
 import { isSupplied } from './module.ts';
@@ -55,6 +55,8 @@ export async function whileInitialized<T>(pass: Pass, site: BareSite, command: (
     return await withNameAdvice(pass, command);
   } catch (error) {
     if (!saysThat(error, NEEDS_INIT)) throw error;
+    // From 1.11.7 on, init refuses a damaged package instead of replacing it.
+    if (saysThat(error, /package .* does not match any of the checksums/)) await removeProviders(site.tofu);
     await initialize(pass, site);
     return command();
   }
@@ -73,24 +75,25 @@ async function initWithinConstraints(pass: Pass, site: BareSite, isNew: boolean)
   }
 }
 
-async function installAndInit(
-  { services, workspace, signal }: Pass,
-  { tofu, directory, inputs }: BareSite,
-  isNew: boolean,
-): Promise<void> {
-  if (!inputs.pluginCache || inputs.env.TF_PLUGIN_CACHE_DIR) return tofu.init({}, signal, isNew);
-  const installation = {
-    dataDirectory: tofu.dataDirectory,
-    lockFile: (await readTextIfPresent(join(directory, LOCK_FILE))) ?? '',
-    origin: fingerprint(
-      inputs.files.get(CLI_CONFIG_FILE)?.toString(),
-      inputs.env.TF_CLI_CONFIG_FILE,
-      workspace.spec.forProvider.initArgs?.filter((arg) => arg.includes('plugin-dir')),
-    ),
-    module: workspace.spec.forProvider.module,
-    signal,
-  };
-  return services.providers.install(installation, (env) => tofu.init(env, signal, isNew));
+async function installAndInit(pass: Pass, { tofu, directory, inputs }: BareSite, isNew: boolean): Promise<void> {
+  const { services, workspace, workdir, signal } = pass;
+  const { dataDirectory, env, pluginDirectories } = tofu;
+  const lockPath = join(directory, LOCK_FILE);
+  const lockFile = (await readTextIfPresent(lockPath)) ?? '';
+  const origin = await providerOriginOf({ directory, root: workdir.path, env, pluginDirectories });
+  if (!origin) {
+    // The module may have brought another build of the same version, which only a lock file of its own forbids.
+    if (lockFile && !(await isSupplied(pass, inputs, lockPath)))
+      await replaceFile(lockPath, withoutChecksums(lockFile));
+    await removeProviders(tofu);
+  }
+  if (!origin || !inputs.pluginCache || inputs.env.TF_PLUGIN_CACHE_DIR) return tofu.init({}, signal, isNew);
+  const installation = { dataDirectory, lockFile, origin, module: workspace.spec.forProvider.module, signal };
+  return services.providers.install(installation, (cacheEnv) => tofu.init(cacheEnv, signal, isNew));
+}
+
+function removeProviders({ dataDirectory }: Tofu): Promise<void> {
+  return removeAll(join(dataDirectory, 'providers'));
 }
 
 /** Backends refuse workspace names in their own words, which do not say where the name came from. */

@@ -1,12 +1,17 @@
 import { join } from 'node:path';
+import { sha256 } from '../../digest.ts';
 import { explain } from '../../errors.ts';
 import { readTextIfPresent, replaceFile } from '../../files.ts';
 import { canonicalJson, parseExact } from '../../json.ts';
+import { unlessOutage } from '../../kube/client.ts';
+import type { Blobs } from '../../state/blobs.ts';
+import type { Blob } from '../../state/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { keepInputs } from '../../state/transitions/applied.ts';
 import type { Transition } from '../../state/transitions/transition.ts';
 import { LOCK_FILE, withoutChecksums } from '../../tofu/lock-file.ts';
-import type { Recollection } from '../inputs/references.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { maskRecollection, type Recollection } from '../inputs/references.ts';
 import type { BareSite, Pass, Site } from '../pass.ts';
 import { isSupplied } from './module.ts';
 
@@ -30,8 +35,19 @@ export async function keepsakesOf(pass: Pass, { directory, inputs }: Site): Prom
 }
 
 export async function recallInputs({ value: { inputs }, blobs }: StoredRecord): Promise<Recollection> {
-  const content = inputs && (await explain('cannot read the last applied inputs', () => blobs.get(inputs)));
-  return content ? (parseExact(content.toString()) as Recollection) : {};
+  return inputs ? explain('cannot read the last applied inputs', () => readInputs(blobs, inputs)) : {};
+}
+
+/** A plan shows the value that it replaces, which no Secret has any more. */
+export async function maskFormerInputs({ record, redactor }: Pass, { recollection }: Inputs): Promise<void> {
+  const { inputs, formerInputs = [] } = record.value;
+  const hasChanged = inputs && inputs.sha256 !== sha256(canonicalJson(recollection));
+  for (const blob of hasChanged ? [...formerInputs, inputs] : formerInputs)
+    maskRecollection(redactor, (await readInputs(record.blobs, blob).catch(unlessOutage)) ?? {});
+}
+
+async function readInputs(blobs: Blobs, blob: Blob): Promise<Recollection> {
+  return parseExact((await blobs.get(blob)).toString()) as Recollection;
 }
 
 export async function restoreLockFile(pass: Pass, { directory, inputs }: BareSite): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Content } from '../../content.ts';
 import { explain } from '../../errors.ts';
 import { canonicalJson } from '../../json.ts';
 import type { LocalState } from '../../state/local-state.ts';
@@ -79,9 +80,9 @@ async function moveFromPreviousBackend(pass: Pass, tofu: Tofu): Promise<void> {
   if (!tofu.migratesState || permissions.observeOnly || (exists(present) && !isOurs(present.lineage))) return;
 
   const content = await tofu.pullFrom(previous.backend, previous.tofuWorkspace, signal);
-  const ours = parseState(content);
+  const ours = await parseState(content);
   if (!ours || !exists(ours) || !isOurs(ours.lineage)) return;
-  await push(pass, tofu, Buffer.from(content));
+  await push(pass, tofu, content);
   await watchedState(pass)?.save();
   pass.findings.events.push({
     type: 'Normal',
@@ -109,10 +110,10 @@ async function pushErroredState(pass: Pass, tofu: Tofu): Promise<void> {
 }
 
 async function pushVersion(pass: Pass, tofu: Tofu, { blob }: StateVersion): Promise<void> {
-  await push(pass, tofu, await pass.record.blobs.get(blob));
+  await push(pass, tofu, pass.record.blobs.read(blob));
 }
 
-async function push({ services, signal }: Pass, tofu: Tofu, content: Buffer): Promise<void> {
+async function push({ services, signal }: Pass, tofu: Tofu, content: Content): Promise<void> {
   if (services.settings.planOnly) throw new Error('the provider runs with --plan-only');
   await tofu.pushState(content, signal);
 }

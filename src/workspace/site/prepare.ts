@@ -6,8 +6,7 @@ import { fingerprint, sha256 } from '../../digest.ts';
 import { explain, messageOf } from '../../errors.ts';
 import { gitEnvironment } from '../../source/git-environment.ts';
 import { removeBackendOverride } from '../../tofu/backend.ts';
-import { type Binaries, type Binary, candidatesFor, listVersions } from '../../tofu/binaries.ts';
-import { saysThat } from '../../tofu/diagnostics.ts';
+import { type Binaries, type Binary, candidatesFor, isSupported } from '../../tofu/binaries.ts';
 import { unparkState } from '../../tofu/parking.ts';
 import { removeSmuggledVariables } from '../../tofu/saved-plan-variables.ts';
 import { Tofu } from '../../tofu/tofu.ts';
@@ -16,16 +15,18 @@ import { BACKEND_FILE, type Inputs, resolveInputs } from '../inputs/inputs.ts';
 import { References } from '../inputs/references.ts';
 import type { BareSite, Pass, Site } from '../pass.ts';
 import { inspectConfiguration } from './configuration.ts';
-import { initialize } from './initialize.ts';
-import { recallInputs } from './keepsakes.ts';
+import { maskFormerInputs, recallInputs } from './keepsakes.ts';
 import { layOutModule } from './module.ts';
+import { initializeWithFittingTofu, reportTofuVersion } from './tofu-version.ts';
 
 export async function prepare(pass: Pass): Promise<Site> {
   const { workspace, workdir, services } = pass;
   const { tofuVersion, source, module } = workspace.spec.forProvider;
   const inputs = await gatherInputs(pass);
+  await maskFormerInputs(pass, inputs);
+  await pass.redactor.catchUp();
   const candidates = await explain('cannot use tofuVersion', () => candidatesFor(services.binaries, tofuVersion));
-  const directory = await layOutModule(pass, inputs, services.binaries[0]);
+  const directory = await layOutModule(pass, inputs, services.binaries.find(isSupported) ?? candidates[0]);
   await removeSmuggledVariables(directory);
   await removeBackendOverride(directory);
   await unparkState(directory);
@@ -40,7 +41,7 @@ export async function prepare(pass: Pass): Promise<Site> {
   });
 
   const site = await initializedSite(pass, candidates.map(siteWith));
-  pass.findings.atProvider.tofuVersion = site.tofu.version;
+  reportTofuVersion(pass, site);
   return inspectConfiguration(pass, site);
 }
 
@@ -70,19 +71,13 @@ async function initializedSite(pass: Pass, sites: BareSite[]): Promise<BareSite>
   const isRetry = conditionOf(pass.workspace, 'Synced')?.status === 'False';
   const holds = (site: BareSite): boolean =>
     isRetry ? site.fingerprint === initialized?.fingerprint : site.setup === initialized?.setup;
-  const ready = sites.find((site) => holds(site) && site.tofu.version === initialized?.tofuVersion);
-  if (ready && !ready.tofu.upgradesOnInit) return ready;
-  let refusal: unknown;
-  for (const site of ready ? [ready] : sites) {
-    try {
-      await initialize(pass, site);
-      return site;
-    } catch (error) {
-      if (!saysThat(error, /^Unsupported \w+ Core version/)) throw error;
-      refusal ??= error;
-    }
-  }
-  throw new Error(`${messageOf(refusal)} Installed are ${listVersions(pass.services.binaries)}.`, { cause: refusal });
+  const { version } = pass.workdir.versionChoice ?? {};
+  const ready = sites.find(
+    (site) => holds(site) && site.tofu.version === initialized?.tofuVersion && site.tofu.version === version,
+  );
+  if (!ready || ready.tofu.upgradesOnInit)
+    return initializeWithFittingTofu(pass, ready ? sites.slice(sites.indexOf(ready)) : sites);
+  return ready;
 }
 
 function fingerprintsOf(

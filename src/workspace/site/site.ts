@@ -5,13 +5,14 @@ import { isOvertaken } from '../guard/last-state.ts';
 import { pastLocks, refuseInitLock } from '../guard/locks.ts';
 import { reviewLosses, settleLosses } from '../guard/recovery.ts';
 import type { Outcome, Pass, Site } from '../pass.ts';
-import { announceIfSlow } from '../report/slow.ts';
+import { announceIfSlow, waitForMemory } from '../report/slow.ts';
 import { initialize, whileInitialized } from './initialize.ts';
 import { placeState } from './place-state.ts';
 import { prepare } from './prepare.ts';
 
 /** Gets directory and state ready, deals with what an interrupted run left, and then runs `work` there. */
 export async function onSite(pass: Pass, work: (site: Site) => Promise<Outcome>): Promise<Outcome> {
+  await during('connect', () => waitForMemory(pass, () => pass.memoryShare.beginPlan(pass.signal)));
   const site = await during('connect', () =>
     announceIfSlow(pass, 'getting the module and running init', () => prepare(pass)),
   ).catch((error: unknown) => {

@@ -5,7 +5,8 @@ import { during } from '../../crossplane/failure.ts';
 import { fingerprint } from '../../digest.ts';
 import { failureOf } from '../../state/record.ts';
 import { deletedBy, type Plan } from '../../tofu/plan.ts';
-import { haveSameActions } from '../../tofu/plan-json.ts';
+import { haveSameActions, type PlanJson } from '../../tofu/plan-json.ts';
+import { readChanges } from '../../tofu/show.ts';
 import type { State } from '../../tofu/state.ts';
 import type { Clearance, Hold } from '../decide.ts';
 import { notePlan } from '../observe/plan-status.ts';
@@ -46,8 +47,10 @@ function requireUsableRules(
   { requireApproval = 'Never', applyMode, driftPolicy }: Clearance['rules'],
   plan: Plan,
 ): void {
-  if (!plan.file && requireApproval !== 'Never')
-    throw new Error('requireApproval cannot be used with a backend that runs remotely, because it cannot save a plan');
+  if (!plan.file && plan.hasChanges && requireApproval !== 'Never')
+    throw new Error(
+      'requireApproval cannot be used here, because the backend runs remotely and gives no plan to approve',
+    );
   const conflict = requireApproval !== 'Never' ? 'requireApproval' : driftPolicy === 'Report' && 'driftPolicy: Report';
   if (applyMode === 'Direct' && conflict)
     throw new Error(
@@ -74,8 +77,8 @@ async function shownPlanLike(pass: Pass, site: Site, fresh: Plan, state: State, 
   const file = await pass.workdir.shownPlans.find(planInputsOf(pass, site, fresh, state), id);
   if (!file) return undefined;
   const shown = { ...fresh, file };
-  const [one, other] = [await site.tofu.showJson(shown, pass.signal), await site.tofu.showJson(fresh, pass.signal)];
-  return haveSameActions(one, other) ? shown : undefined;
+  const changesOf = (plan: Plan): Promise<PlanJson> => site.tofu.showJson(plan, readChanges, pass.signal);
+  return haveSameActions(await changesOf(shown), await changesOf(fresh)) ? shown : undefined;
 }
 
 /** Keeps the readable plan where people can see it, before the status tells them to look. */

@@ -3,14 +3,18 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { namesIn } from '../files.ts';
 
+/** The text of every CLI configuration file that tofu might read in that directory. */
+export async function readCliConfigs(directory: string, env: Readonly<Record<string, string>>): Promise<string[]> {
+  const texts: string[] = [];
+  for (const path of await cliConfigFiles(env))
+    texts.push(await readFile(resolve(directory, path), 'utf8').catch(() => ''));
+  return texts;
+}
+
 /** Whether tofu may have been told to run other providers than those of the lock file. */
 export async function mayOverrideProviders(directory: string, env: Readonly<Record<string, string>>): Promise<boolean> {
   if (env.TF_REATTACH_PROVIDERS) return true;
-  for (const path of await cliConfigFiles(env)) {
-    const text = await readFile(resolve(directory, path), 'utf8').catch(() => '');
-    if (text.includes('dev_overrides')) return true;
-  }
-  return false;
+  return (await readCliConfigs(directory, env)).some((text) => text.includes('dev_overrides'));
 }
 
 /** Every file that tofu might read, whichever of them it prefers. */
