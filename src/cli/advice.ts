@@ -4,7 +4,7 @@ import { conditionOf } from '../crossplane/conditions.ts';
 import { nameOf, type ObjectName } from '../objects.ts';
 import { holdOf } from './hold.ts';
 import { linesOf } from './layout.ts';
-import { hasFailed, isApplying, isBehind, isPaused, reasonOf, upToDateMessage } from './standing.ts';
+import { hasFailed, isApplying, isBehind, isObserver, isPaused, reasonOf, upToDateMessage } from './standing.ts';
 import { type Line, styled } from './terminal.ts';
 
 export interface Step {
@@ -94,7 +94,7 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
     planId && step(approval, 'approve'),
     reason === 'StateMissing' && step('See which states are kept', 'state history'),
     lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),
-    token && other && reason === 'StateConflict' && moveStep(subject, nameOf(other)),
+    token && other && reason === 'StateConflict' && !isObserver(workspace) && moveStep(subject, nameOf(other)),
     token && step('Once you have dealt with that', 'acknowledge', token),
     other &&
       reason === 'WaitingForDependency' && {

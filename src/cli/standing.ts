@@ -8,6 +8,10 @@ export function isPaused(workspace: Workspace): boolean {
   return permissionsOf(workspace, true).paused;
 }
 
+export function isObserver(workspace: Workspace): boolean {
+  return permissionsOf(workspace, true).observeOnly;
+}
+
 /** Paused, and the provider has said so, which it does only once the pass before has ended. */
 export function isAtRest(workspace: Workspace): boolean {
   return isPaused(workspace) && conditionOf(workspace, 'Synced')?.reason === 'ReconcilePaused';

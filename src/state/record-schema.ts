@@ -122,6 +122,8 @@ export const record = z.object({
   observer: maybeText,
   /** The state whose outputs an observer, by UID, may publish. The lineage is empty until it has found one. */
   observed: z.object({ by: text, lineage: text }).optional(),
+  /** Another namespace's state that an observer was refused. It stays refused when its owner is gone. */
+  foreignState: z.object({ lineage: text, owner: text }).optional(),
   /** The UID of an object that was denied the state, and has not been admitted since. */
   refused: maybeText,
   /** We know that nothing exists to destroy: nothing was ever seen or begun, or a destroy was confirmed. */

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { advise } from '../../src/cli/advice.ts';
 import { prettyJson, printable } from '../../src/cli/printable.ts';
 import { admit, type Incoming, parseIncoming } from '../../src/cli/state-change.ts';
 import { type Streams, styled, Terminal } from '../../src/cli/terminal.ts';
@@ -34,6 +35,19 @@ describe('text from elsewhere', () => {
     new Terminal({ stdout, env } as unknown as Streams).print([styled('red', '\x1b[32mno')]);
     expect(String(stdout.read())).toBe(written);
   });
+});
+
+test.each([
+  [['*'], ['move', 'acknowledge']],
+  [['Observe'], ['acknowledge']],
+])('a conflict under the policies %j is answered with %j', (managementPolicies, verbs) => {
+  const status = {
+    conditions: [{ type: 'UpToDate', status: 'Unknown', reason: 'StateConflict' }],
+    atProvider: { hold: { token: 't', workspaces: ['other/db'] } },
+  };
+  const workspace = { metadata: { name: 'db' }, spec: { managementPolicies, forProvider: {} }, status };
+  const { steps } = advise({ workspace, command: (verb) => verb, commandOn: (_, verb) => verb });
+  expect(steps.map(({ command }) => command)).toEqual(verbs);
 });
 
 describe('writing state', async () => {

@@ -148,6 +148,13 @@ describe("an observer whose name leads to another namespace's state", () => {
       await recheck(observer);
       const message = await blocked(observer, 'StateConflict');
       expect(message).toContain(`leads to the state of Workspace ${owner.namespace}/db`);
+      if (story === 'comes later') {
+        await owner.patch({ spec: { managementPolicies: ['Observe', 'Create', 'Update'] } });
+        await owner.delete();
+        await owner.gone();
+        await recheck(observer);
+        expect(await blocked(observer, 'StateConflict')).toBe(message);
+      }
       expect(await observer.connectionSecret()).toBeUndefined();
 
       await observer.annotate(requestIn(message));

@@ -68,6 +68,12 @@ describe('masking', () => {
     fc.assert(property, { seed: 7, numRuns: 300 });
   });
 
+  test.each([76, 64])('base64 in lines of %d is masked line by line', (width) => {
+    const value = Array.from({ length: 40 }, (_, n) => `k${n}x`).join('');
+    const lines = btoa(`${value}\n`).match(new RegExp(`.{1,${width}}`, 'g'));
+    expect(lines.map(masking(value)).join(' ')).toMatch(/^(\*\*\* )+\*\*\*=*$/);
+  });
+
   test('no part of a long secret is left at either end of an error', () => {
     const value = Array.from({ length: 5000 }, (_, n) => `k${n}x`).join('');
     const diagnostic = { severity: 'error', summary: 'Bad', detail: `got ${value} here` };

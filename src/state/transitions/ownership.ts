@@ -30,6 +30,12 @@ export const beginObserving = (uid: string): Transition =>
 export const allowObserving = (uid: string, lineage: string): Transition =>
   transition((record) => {
     record.observed = { by: uid, lineage };
+    record.foreignState = undefined;
+  });
+
+export const refuseObserving = (lineage: string, owner: string): Transition =>
+  transition((record) => {
+    record.foreignState = { lineage, owner };
   });
 
 export const refuse = (uid: string): Transition =>

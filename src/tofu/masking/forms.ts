@@ -5,6 +5,9 @@ import { asGoJson, escapeAsGo, escapeAsHcl, escapeAsQuery } from '../../quoting.
 /** No quoting changes these. */
 const PLAIN = /^[\w.~-]*$/;
 const CONTROL_PICTURES = 0x2400;
+/** As `base64` and `openssl base64` print them. */
+const WRAPPED_LINES = [/.{3,76}/g, /.{3,64}/g];
+const MAX_WRAPPED_LENGTH = 65_536;
 
 export function printedForms(text: string): string[] {
   if (PLAIN.test(text)) return [text];
@@ -24,5 +27,7 @@ export function printedForms(text: string): string[] {
 }
 
 export function encodedForms(bytes: Buffer): string[] {
-  return [bytes.toString('base64').replace(/=?=$/, ''), bytes.toString('base64url'), bytes.toString('hex')];
+  const base64 = bytes.toString('base64').replace(/=?=$/, '');
+  const lines = base64.length > MAX_WRAPPED_LENGTH ? [] : WRAPPED_LINES.flatMap((line) => base64.match(line) ?? []);
+  return [...new Set([base64, ...lines]), bytes.toString('base64url'), bytes.toString('hex')];
 }

@@ -1,7 +1,7 @@
 import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
-import { keyOf, type ObjectName } from '../../objects.ts';
+import { keyOf } from '../../objects.ts';
 import type { WorkspaceRecord } from '../../state/record.ts';
-import { allowObserving, beginObserving } from '../../state/transitions/ownership.ts';
+import { allowObserving, beginObserving, refuseObserving } from '../../state/transitions/ownership.ts';
 import { exists, type State } from '../../tofu/state.ts';
 import { hasDefaultExternalName } from '../moves/receive.ts';
 import type { Pass } from '../pass.ts';
@@ -47,17 +47,21 @@ async function requireMeantState(pass: Pass, state: State): Promise<void> {
   if (!owner) return record.update(allow);
   const token = tokenFor(pass, 'observer', state.lineage);
   if (await redeem(pass, token, allow)) return;
+  await record.update(refuseObserving(state.lineage, owner));
   findings.atProvider.failedChecks = undefined;
-  const problem = `the name of this Workspace leads to the state of Workspace ${keyOf(owner)}, so nothing is published`;
+  const problem = `the name of this Workspace leads to the state of Workspace ${owner}, so nothing is published`;
   const remedy = `Set ${EXTERNAL_NAME} to the state that is meant. If it is this one, ${askFor(token)}`;
-  throw new Blocked('StateConflict', `${problem}. ${remedy}`, { token, workspaces: [keyOf(owner)] });
+  throw new Blocked('StateConflict', `${problem}. ${remedy}`, { token, workspaces: [owner] });
 }
 
 /** Nobody, if a Workspace of the observer's own namespace has applied that state. */
-async function foreignOwnerOf({ services, workspace }: Pass, { lineage }: State): Promise<ObjectName | undefined> {
+async function foreignOwnerOf({ services, workspace, record }: Pass, { lineage }: State): Promise<string | undefined> {
   const users = (await services.store.withLineage(lineage)).filter(({ binding }) => !binding?.isCopy);
   const isNear = (other: WorkspaceRecord): boolean => other.workspace.namespace === workspace.metadata.namespace;
   if (users.some((other) => isNear(other) && other.binding?.applied)) return undefined;
   const foreign = users.filter((other) => !isNear(other));
-  return (foreign.find(({ binding }) => binding?.applied) ?? foreign[0])?.workspace;
+  const owner = foreign.find(({ binding }) => binding?.applied) ?? foreign[0];
+  const { foreignState } = record.value;
+  if (owner) return keyOf(owner.workspace);
+  return foreignState?.lineage === lineage ? foreignState.owner : undefined;
 }

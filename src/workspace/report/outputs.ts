@@ -31,7 +31,7 @@ function requireReadWhole(outputs: Outputs): void {
   if (lengths.reduce((total, { length }) => total + length, 0) > MAX_OUTPUTS_LENGTH) {
     const { name } = lengths.reduce((a, b) => (b.length > a.length ? b : a));
     throw new Error(
-      `the outputs with their types are larger than the limit of ${MAX_OUTPUTS_LENGTH >> 20} MiB; the largest is "${name}"`,
+      `the outputs with their types are larger than the limit of ${MAX_OUTPUTS_LENGTH >> 20} MiB; the largest is "${name}". None is published until they fit`,
     );
   }
   for (const [name, { value }] of Object.entries(outputs)) requireShallow(`the output "${name}"`, value);
