@@ -35,7 +35,7 @@ export class Connection {
   #stopping: Promise<unknown> = Promise.resolve();
   #calls = 0;
   #isConfigured = false;
-  #hasValidatedBlocks = false;
+  #isForValidation = false;
 
   constructor(route: Route) {
     this.#route = route;
@@ -57,7 +57,7 @@ export class Connection {
    * Ending the first set saves its memory. They were never configured, so a later call can simply start another.
    */
   stopIfSpent(): void {
-    if (this.#hasValidatedBlocks && !this.#isConfigured && this.#calls === 0) void this.stop();
+    if (this.#isForValidation && !this.#isConfigured && this.#calls === 0) void this.stop();
   }
 
   stop(): Promise<unknown> {
@@ -74,6 +74,8 @@ export class Connection {
       stream.resume().respond({ ...REPLY_HEADERS, 'grpc-status': UNIMPLEMENTED }, { endStream: true });
       return;
     }
+    // From 1.12 on, tofu asks for identity schemas on a connection that it uses for nothing else.
+    this.#isForValidation ||= VALIDATES_BLOCK.test(method) || method === methods.identities;
     if (method === methods.schema) {
       await buffer(stream.iterator({ destroyOnReturn: false }));
       return succeed(stream, createReadStream(schema.file));
@@ -86,7 +88,6 @@ export class Connection {
     // After a dropped connection gRPC dials again, and a lenient plugin would answer from its defaults.
     if (READS_THE_WORLD.test(method) && !this.#isConfigured)
       throw new Error('a read reached a plugin that was never configured');
-    this.#hasValidatedBlocks ||= VALIDATES_BLOCK.test(method);
     if (method === methods.configure) {
       this.#isConfigured = true;
       onConfigure();

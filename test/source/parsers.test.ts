@@ -1,11 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { proxyFor } from '../../src/proxy.ts';
 import { archiveType, parseAddress, urlOf } from '../../src/source/address.ts';
 import { blocksOf } from '../../src/source/checks.ts';
 import { fluxReference } from '../../src/source/flux-reference.ts';
 import { metaAddress } from '../../src/source/forwarding.ts';
 import { formatLogin, parseLogins } from '../../src/source/git-credentials.ts';
-import { basicAuthorization, netrcLogin, proxyFor } from '../../src/source/http.ts';
+import { basicAuthorization, netrcLogin } from '../../src/source/http.ts';
 import { parseChecksum } from '../../src/source/tarball.ts';
 
 const seeded = { seed: 1, numRuns: 200 };
