@@ -43,7 +43,7 @@ test.each([
 ])('a conflict under the policies %j is answered with %j', (managementPolicies, verbs) => {
   const status = {
     conditions: [{ type: 'UpToDate', status: 'Unknown', reason: 'StateConflict' }],
-    atProvider: { hold: { token: 't', workspaces: ['other/db'] } },
+    atProvider: { hold: { reason: 'StateConflict', token: 't', workspaces: ['other/db'] } },
   };
   const workspace = { metadata: { name: 'db' }, spec: { managementPolicies, forProvider: {} }, status };
   const { steps } = advise({ workspace, command: (verb) => verb, commandOn: (_, verb) => verb });

@@ -213,7 +213,14 @@ test('a leader that is cut off gives up before its successor starts', async ({ o
     const client = new KubeClient(config, { userAgent: 'test' });
     const lease = { namespace: 'default', name: 'cut-off' };
     const timing = { leaseSeconds: 3, renewDeadlineMs: 2000, retryMs: 100 };
-    const election = new Election({ client, log: pino({ enabled: false }), lease, identity, timing });
+    const election = new Election({
+      client,
+      log: pino({ enabled: false }),
+      lease,
+      identity,
+      timing,
+      process: { description: '' },
+    });
     return election.lead(
       new AbortController().signal,
       () => story.push(`${identity} gives up`),

@@ -1,5 +1,5 @@
 import { copyFileSync, readFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { ensureTools, namespacedScope, providerExecutable, providerNamespace, useCluster } from '../support/index.ts';
@@ -9,7 +9,7 @@ import { ensurePackagingTool } from './tools.ts';
 const cluster = useCluster({ provider: false });
 
 test("the bundle applies and destroys on the image's Node, and warns of nothing", async () => {
-  const [node, { tofu, cliConfig }] = await Promise.all([ensurePackagingTool('node'), ensureTools(['tofu'])]);
+  const [node, { cliConfig }] = await Promise.all([ensurePackagingTool('node'), ensureTools(['tofu'])]);
   const major = /NODE_IMAGE=\S*node:(\d+)/.exec(readFileSync(join(projectRoot, 'Dockerfile'), 'utf8'))?.[1];
   expect((await execa(node, ['--version'])).stdout).toMatch(new RegExp(`^v${major}\\.`));
 
@@ -19,7 +19,7 @@ test("the bundle applies and destroys on the image's Node, and warns of nothing"
   const lines: string[] = [];
   const provider = cluster.sandbox.start(node, [bundle, '--metrics-bind-address=0', '--health-probe-bind-address=0'], {
     env: {
-      PATH: [dirname(tofu), process.env.PATH].join(delimiter),
+      PATH: [await cluster.directoryWithTofu(), process.env.PATH].join(delimiter),
       HOME: cluster.tempDirectory(),
       XP_TF_DIR: cluster.tempDirectory(),
       KUBECONFIG: cluster.providerKubeconfig,

@@ -106,8 +106,8 @@ describe.each([0, 1])('%i past the limit', (past) => {
     store.get('new', async () => ({ protocol: 6, call: () => [reply], stop: async () => {} }));
 
   test.each([
-    ['256 schemas', Array(255 + past).fill(0)],
-    ['256 MiB of schemas', [256 * MIB - framed().length + past]],
+    ['1,024 schemas', Array(1023 + past).fill(0)],
+    ['1 GiB of schemas', [1024 * MIB - framed().length + past]],
   ])('of %s', async (_, sizes) => {
     const directory = mkdtempSync(join(root, 'schemas-'));
     for (const [n, size] of sizes.entries()) {

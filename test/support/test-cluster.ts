@@ -1,4 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { symlinkSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, aroundEach, beforeAll, inject } from 'vitest';
 import { ControlPlane, type ControlPlaneOptions } from '../cluster/control-plane.ts';
 import { ensureTools, pins } from '../tools/index.ts';
@@ -79,6 +81,13 @@ export class TestCluster extends ControlPlane {
     const pause = { 'crossplane.io/paused': 'true' };
     testCleanups.getStore()?.push(() => Promise.allSettled(tenant.workspaces.map((each) => each.annotate(pause))));
     return tenant;
+  }
+
+  /** For PATH. The executable that TOFU_BIN names need not be called tofu. */
+  async directoryWithTofu(): Promise<string> {
+    const directory = this.tempDirectory();
+    symlinkSync((await ensureTools(['tofu'])).tofu, join(directory, 'tofu'));
+    return directory;
   }
 
   /** A new directory that goes away with the cluster. */
