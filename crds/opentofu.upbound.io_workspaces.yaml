@@ -504,8 +504,8 @@ spec:
                       properties:
                         id:
                           type: string
-                          description: Stands for these changes, their values and the state that they
-                            apply to. Absent if the backend cannot save plans.
+                          description: A hash of these changes, their values and the state that they apply
+                            to. Absent if the backend cannot save plans.
                         summary:
                           type: string
                           description: The counts in short, such as +2 ~1 -0.
@@ -780,8 +780,8 @@ spec:
                       - status
                       - reason
                       - lastTransitionTime
-                  description: "Synced: the last pass had no error. Ready: the resources have been
-                    made. UpToDate: they match the spec, or why not."
+                  description: "Synced: the last reconcile had no error. Ready: the resources have
+                    been made. UpToDate: they match the spec, or why not."
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys:
                     - type

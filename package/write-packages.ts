@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
-import { messageOf } from '../src/errors.ts';
+import { messageOf } from '../src/common/errors.ts';
 import { buildXpkg, readStream } from './xpkg.ts';
 
 const root = fileURLToPath(new URL('..', import.meta.url));

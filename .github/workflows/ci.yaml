@@ -35,6 +35,7 @@ jobs:
         with: { node-version: 24 }
       - run: sudo apt-get update && sudo apt-get install --yes openssh-server
       - run: npm test
+      - run: npm run test:release
       - run: npm run test:backends
 
   image-test:

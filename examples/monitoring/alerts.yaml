@@ -71,7 +71,7 @@ spec:
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: "A pass has been running for {{ $value | humanizeDuration }}."
+            summary: "A reconcile has been running for {{ $value | humanizeDuration }}."
         # The other rules fall silent when nothing is scraped.
         - alert: TofuProviderDown
           expr: absent(opentofu_workspaces_deleting)

@@ -1,4 +1,4 @@
-import type { ObjectName } from '../objects.ts';
+import type { ObjectName } from '../kube/objects.ts';
 
 /** Requests to the provider. It never removes one, because GitOps would put it back. */
 const PREFIX = 'opentofu.upbound.io/';

@@ -1,4 +1,4 @@
-import type { Metadata, ObjectName } from '../objects.ts';
+import type { Metadata, ObjectName } from '../kube/objects.ts';
 import type { ConfigRef } from './common.ts';
 import type { ConfigSpec, ConfigStatus, UsageFields } from './config-schema.ts';
 import { familyOf, type Kind } from './kinds.ts';

@@ -137,7 +137,7 @@ export const activityFields = {
   plan: z
     .object({
       id: text(
-        'Stands for these changes, their values and the state that they apply to. Absent if the backend cannot save plans.',
+        'A hash of these changes, their values and the state that they apply to. Absent if the backend cannot save plans.',
       ).optional(),
       summary: text('The counts in short, such as +2 ~1 -0.'),
       ...counts,

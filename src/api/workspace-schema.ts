@@ -137,7 +137,7 @@ export const workspaceStatus = z
       .describe('What tofu last reported.')
       .optional(),
     conditions: conditions(
-      'Synced: the last pass had no error. Ready: the resources have been made. UpToDate: they match the spec, or why not.',
+      'Synced: the last reconcile had no error. Ready: the resources have been made. UpToDate: they match the spec, or why not.',
     ).optional(),
     lastHandledReconcileAt: text('The last crossplane.io/reconcile-requested-at token that was acted on.').optional(),
     observedGeneration: count('The metadata.generation that the provider last worked on.').optional(),

@@ -1,10 +1,10 @@
 import type { Workspace } from '../api/model.ts';
 import { annotation, PAUSED } from '../crossplane/annotations.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
-import { nameOf, type ObjectName } from '../objects.ts';
+import { nameOf, type ObjectName } from '../kube/objects.ts';
 import { holdOf } from './hold.ts';
 import { linesOf } from './layout.ts';
-import { hasFailed, isApplying, isBehind, isObserver, isPaused, reasonOf, upToDateMessage } from './standing.ts';
+import { hasFailed, isApplying, isBehind, isObserver, isPaused, reasonOf, upToDateMessage } from './predicates.ts';
 import { type Line, styled } from './terminal.ts';
 
 export interface Step {

@@ -1,11 +1,11 @@
 import { APPROVE } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
-import { listSome } from '../text.ts';
+import { listSome } from '../common/text.ts';
 import { adviceLines, advise } from './advice.ts';
 import { holdOf } from './hold.ts';
 import { failedCheckLines, pendingPlan, planLines, warnIfOutdated } from './plan.ts';
+import { reasonOf } from './predicates.ts';
 import { conclude, send, type WaitOptions } from './request.ts';
-import { reasonOf } from './standing.ts';
 import type { Target } from './target.ts';
 import { styled } from './terminal.ts';
 

@@ -2,10 +2,10 @@ import { quote } from 'shlex';
 import type { Scope } from '../api/common.ts';
 import { FAMILIES, groupOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
-import { findCause, hasCode, messageOf } from '../errors.ts';
+import { findCause, hasCode, messageOf } from '../common/errors.ts';
 import { ApiError, KubeClient } from '../kube/client.ts';
 import { type ClusterChoice, chooseKubeConfig } from '../kube/config.ts';
-import type { ObjectName } from '../objects.ts';
+import type { ObjectName } from '../kube/objects.ts';
 import { Store } from '../state/store.ts';
 import type { Terminal } from './terminal.ts';
 

@@ -1,7 +1,7 @@
 import { ACKNOWLEDGE, APPROVE, FORGET, REPLACE, UNLOCK } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
 import type { HoldStatus } from '../api/steering-schema.ts';
-import { reasonOf, upToDateMessage } from './standing.ts';
+import { reasonOf, upToDateMessage } from './predicates.ts';
 
 type Hold = Omit<HoldStatus, 'reason'>;
 

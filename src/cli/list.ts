@@ -2,7 +2,7 @@ import type { Workspace } from '../api/model.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
 import type { Cluster } from './cluster.ts';
 import { age, signal, table } from './layout.ts';
-import { isApplying, isPaused, reasonOf } from './standing.ts';
+import { isApplying, isPaused, reasonOf } from './predicates.ts';
 import type { Span } from './terminal.ts';
 
 export interface Format {

@@ -2,8 +2,8 @@ import type { RunSummary } from '../state/history.ts';
 import { age, signal, table } from './layout.ts';
 import { LogFollower } from './log-follower.ts';
 import { pollUntil } from './polling.ts';
+import { isApplying } from './predicates.ts';
 import { coversLastApply, ENTRY_DELAY_MS, findRun, readRuns } from './runs.ts';
-import { isApplying } from './standing.ts';
 import type { Target } from './target.ts';
 
 export async function logs(target: Target, { run, follow }: { run?: number; follow?: boolean }): Promise<void> {

@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
-import { findCause, hasCode, messageOf } from '../errors.ts';
+import { findCause, hasCode, messageOf } from '../common/errors.ts';
 import { ApiError } from '../kube/client.ts';
 import { normalizeArguments } from './options.ts';
 import { buildProgram } from './program.ts';

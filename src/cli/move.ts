@@ -1,12 +1,12 @@
 import { formatWorkspaceReference, LAST_STATE, MOVED_FROM, MOVED_TO } from '../api/annotations.ts';
+import { wrapError } from '../common/errors.ts';
 import { annotation } from '../crossplane/annotations.ts';
-import { explain } from '../errors.ts';
-import { keyOf, type ObjectName } from '../objects.ts';
+import { keyOf, type ObjectName } from '../kube/objects.ts';
 import { consentToMove } from '../state/transitions/moves.ts';
 import type { ConsentOptions } from './approve.ts';
 import { type Cluster, NotFound, unlessForbidden } from './cluster.ts';
+import { hasFailed } from './predicates.ts';
 import { conclude, send } from './request.ts';
-import { hasFailed } from './standing.ts';
 import { findOrphan } from './state-target.ts';
 import { Target } from './target.ts';
 
@@ -68,7 +68,7 @@ async function findSource(cluster: Cluster, argument: string, to: ObjectName): P
   const name = record?.value.workspace ?? first;
   const consent = async (): Promise<void> => {
     if (record && name.namespace !== to.namespace)
-      await explain(`cannot write Secret ${record.secretName}`, () => record.update(consentToMove(keyOf(to))));
+      await wrapError(`cannot write Secret ${record.secretName}`, () => record.update(consentToMove(keyOf(to))));
   };
   return { name, consent };
 }

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../duration.ts';
+import { parseDuration } from '../common/duration.ts';
 import { DEFAULT_STATE_NAMESPACE } from './cluster.ts';
 
 export function addGlobalOptions(program: Command): Command {

@@ -1,9 +1,9 @@
 import { locate } from '../api/model.ts';
+import { canonicalJson, type Json, parseExact, stringifyExact } from '../common/json.ts';
+import { listSome } from '../common/text.ts';
 import { controllerOf } from '../crossplane/ownership.ts';
-import { canonicalJson, type Json, parseExact, stringifyExact } from '../json.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
 import { readOutputs as recordedOutputs } from '../state/outputs.ts';
-import { listSome } from '../text.ts';
 import { unlessForbidden } from './cluster.ts';
 import type { Format } from './list.ts';
 import { prettyJson, printable } from './printable.ts';
@@ -67,8 +67,7 @@ async function connectionDetails({ workspace, cluster }: Target): Promise<Map<st
 }
 
 async function recordedSensitiveOutputs({ workspace, cluster }: Target): Promise<Map<string, Json> | undefined> {
-  const record = cluster.store.recordOf(workspace.metadata);
-  await record.reload();
+  const record = await cluster.store.load(workspace.metadata);
   return record.value.uid === workspace.metadata.uid
     ? new Map(Object.entries((await recordedOutputs(record)).hidden))
     : undefined;

@@ -1,12 +1,12 @@
 import type { Workspace } from '../api/model.ts';
 import type { PlanStatus } from '../api/steering-schema.ts';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../common/errors.ts';
 import { adviceLines, advise } from './advice.ts';
 import { isForbidden } from './cluster.ts';
 import { linesOf, signal, table } from './layout.ts';
 import type { Format } from './list.ts';
+import { hasFailed, isApplying, isBehind, isPaused, reasonOf } from './predicates.ts';
 import { findRun } from './runs.ts';
-import { hasFailed, isApplying, isBehind, isPaused, reasonOf } from './standing.ts';
 import type { Target } from './target.ts';
 import { type Line, type Style, styled } from './terminal.ts';
 

@@ -1,5 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { findCause } from '../errors.ts';
+import { findCause } from '../common/errors.ts';
 import { ApiError } from '../kube/client.ts';
 
 const FIRST_INTERVAL_MS = 100;

@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { formatDuration } from '../common/duration.ts';
 import { annotation, RECONCILE_REQUESTED } from '../crossplane/annotations.ts';
-import { formatDuration } from '../duration.ts';
-import { kubeTime } from '../objects.ts';
+import { kubeTime } from '../kube/objects.ts';
 import { adviceLines, advise } from './advice.ts';
 import { unlessForbidden } from './cluster.ts';
 import { LogFollower } from './log-follower.ts';
 import { drain, sequenceToFollow } from './logs.ts';
 import { pollUntil } from './polling.ts';
-import { hasFailed, isApplying, isAtRest, isPaused } from './standing.ts';
+import { hasFailed, isApplying, isAtRest, isPaused } from './predicates.ts';
 import type { Target } from './target.ts';
 
 const SILENCE_MS = 30_000;
@@ -24,7 +24,7 @@ export interface Request {
   confirmation: string;
 }
 
-/** `pending`: not waited for. `handled`: a pass that saw the request has ended. `gone`: so has the Workspace. */
+/** `pending`: not waited for. `handled`: a reconcile that saw the request has ended. `gone`: so has the Workspace. */
 export type Answer = 'pending' | 'handled' | 'gone';
 
 /** A failure that has been explained already. */
@@ -39,7 +39,7 @@ export async function send(target: Target, request: Request, { wait, timeout }: 
   const { terminal } = target;
   // Before the write, so that no run can slip between.
   const sequence = wait ? await sequenceToFollow(target).catch(unlessForbidden) : undefined;
-  // The status echoes this token, which tells the pass that saw our request from one that began earlier.
+  // The status echoes this token, which tells the reconcile that saw our request from one that began earlier.
   const token = newToken();
   await target.annotate({ ...request.annotations, [RECONCILE_REQUESTED]: token });
   terminal.print([request.confirmation]);
@@ -91,7 +91,7 @@ async function awaitAnswer(
 function isHandled({ workspace, key }: Target, token: string): boolean {
   const latest = annotation(workspace, RECONCILE_REQUESTED);
   const handled = workspace.status?.lastHandledReconcileAt;
-  // A pass that saw someone's later request has seen ours too.
+  // A reconcile that saw someone's later request has seen ours too.
   if (handled && (handled === token || handled === latest)) return true;
   if (isAtRest(workspace)) throw new Error(`Workspace ${key} was paused before the provider came to the request`);
   if (!latest) throw new Error(`something removed the annotation ${RECONCILE_REQUESTED} from Workspace ${key}`);

@@ -1,8 +1,8 @@
 import type { Workspace } from '../api/model.ts';
-import { formatDuration } from '../duration.ts';
-import { explain } from '../errors.ts';
+import { formatDuration } from '../common/duration.ts';
+import { wrapError } from '../common/errors.ts';
+import { truncate } from '../common/text.ts';
 import { type HistoryEntry, RUNS_KEPT, type RunSummary } from '../state/history.ts';
-import { truncate } from '../text.ts';
 import { age, counts, signal, table } from './layout.ts';
 import type { Format } from './list.ts';
 import { pollUntil } from './polling.ts';
@@ -25,7 +25,7 @@ export async function history(target: Target, { output }: Format): Promise<void>
 export async function readRuns(target: Target): Promise<HistoryEntry[]> {
   const endedAt = Date.parse(target.workspace.status?.atProvider?.lastApply?.finishedAt ?? '') || 0;
   const read = (): Promise<HistoryEntry[]> =>
-    explain(`cannot read the runs of Workspace ${target.key}`, () => target.history.runs());
+    wrapError(`cannot read the runs of Workspace ${target.key}`, () => target.history.runs());
   let runs = await read();
   const isComplete = (): boolean => runs.some(({ summary }) => coversLastApply(summary, target.workspace));
   if (isComplete() || Date.now() - endedAt > ENTRY_DELAY_MS) return runs;

@@ -1,9 +1,10 @@
-import { isJsonObject } from '../json.ts';
-import type { WorkspaceRecord } from '../state/record.ts';
-import { asStateFile, type StateFile } from '../state/state-file.ts';
-import { versionOf } from '../state/versions.ts';
-import { asPlainUtf8 } from '../text.ts';
-import { exists, parseState } from '../tofu/state.ts';
+import { isJsonObject } from '../common/json.ts';
+import { asPlainUtf8 } from '../common/text.ts';
+import { exists, parseState } from '../runner/protocol/state.ts';
+import { readStateHeader } from '../runner/protocol/state-files.ts';
+import type { WorkspaceRecord } from '../state/record/record.ts';
+import { versionOf } from '../state/record/versions.ts';
+import type { StateFile } from '../state/upload.ts';
 
 // The rules for putting a state in place of the current one. No I/O.
 
@@ -23,7 +24,7 @@ export interface Change {
 
 export async function parseIncoming(saved: Buffer): Promise<Incoming | undefined> {
   const content = asPlainUtf8(saved);
-  const header = await asStateFile(content);
+  const header = await readStateHeader(content);
   if (!header?.lineage || !Number.isSafeInteger(header.serial) || header.serial < 0) return undefined;
   const file = { ...header, content };
   try {
@@ -68,7 +69,7 @@ async function withSerial(file: Incoming, serial: number): Promise<Incoming> {
   const text = file.content.toString();
   for (const { index, 0: match } of text.matchAll(new RegExp(`"serial"\\s*:\\s*${file.serial}(?=\\s*[,}])`, 'g'))) {
     const content = Buffer.from(`${text.slice(0, index)}"serial": ${serial}${text.slice(index + match.length)}`);
-    const edited = await asStateFile(content);
+    const edited = await readStateHeader(content);
     if (edited?.serial === serial) return { ...file, ...edited, content };
   }
   throw new Error(`cannot raise its serial; set it to ${serial} in the file`);

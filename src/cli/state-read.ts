@@ -1,4 +1,4 @@
-import { versionOf } from '../state/versions.ts';
+import { versionOf } from '../state/record/versions.ts';
 import { age, signal, table } from './layout.ts';
 import type { Format } from './list.ts';
 import type { StateTarget } from './state-target.ts';

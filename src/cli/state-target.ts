@@ -1,9 +1,9 @@
+import { messageOf } from '../common/errors.ts';
 import { externalName } from '../crossplane/annotations.ts';
-import { messageOf } from '../errors.ts';
-import { keyOf, type ObjectName } from '../objects.ts';
-import type { StateVersion } from '../state/record.ts';
+import { keyOf, type ObjectName } from '../kube/objects.ts';
+import type { StateVersion } from '../state/record/record.ts';
+import { boundVersion } from '../state/record/versions.ts';
 import type { StoredRecord } from '../state/store.ts';
-import { boundVersion } from '../state/versions.ts';
 import { type Cluster, isForbidden, NotFound, unlessForbidden } from './cluster.ts';
 import { Target } from './target.ts';
 import type { Terminal } from './terminal.ts';
@@ -50,7 +50,7 @@ export class StateTarget {
     const { binding, moved } = this.record.value;
     if (moved)
       return `the state of Workspace ${this.key} ${moved.isComplete ? 'has moved' : 'is moving'} to Workspace ${moved.to}`;
-    if (!binding?.reachable) return undefined;
+    if (!binding?.hasBackend) return undefined;
     return `the state of Workspace ${this.key} is in its own backend, not with the provider; use "tofu state" with that backend`;
   }
 
@@ -74,13 +74,11 @@ export async function findOrphan(cluster: Cluster, argument: string): Promise<St
 }
 
 async function loadRecord({ store, options }: Cluster, name: ObjectName): Promise<StoredRecord> {
-  const record = store.recordOf(name);
   try {
-    await record.reload();
+    return await store.load(name);
   } catch (cause) {
     if (!isForbidden(cause)) throw cause;
     const need = `the state commands need access to the Secrets of ${options.stateNamespace} (--state-namespace)`;
     throw new Error(`${need}: ${messageOf(cause)}`, { cause });
   }
-  return record;
 }

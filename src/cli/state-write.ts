@@ -1,14 +1,14 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { familyOf } from '../api/kinds.ts';
+import { wrapError } from '../common/errors.ts';
 import { MANAGED_FINALIZER } from '../crossplane/annotations.ts';
-import { explain } from '../errors.ts';
-import type { StateVersion, WorkspaceRecord } from '../state/record.ts';
-import { uploadState } from '../state/state-file.ts';
+import type { StateVersion, WorkspaceRecord } from '../state/record/record.ts';
+import { versionOf } from '../state/record/versions.ts';
 import { installState, type NewVersion } from '../state/transitions/states.ts';
-import { versionOf } from '../state/versions.ts';
+import { uploadState } from '../state/upload.ts';
 import { pollUntil } from './polling.ts';
-import { isApplying, isAtRest, isPaused } from './standing.ts';
+import { isApplying, isAtRest, isPaused } from './predicates.ts';
 import { admit, type Change, type Incoming, parseIncoming } from './state-change.ts';
 import type { StateTarget } from './state-target.ts';
 
@@ -20,7 +20,9 @@ const MADE_ANEW =
 export async function push(target: StateTarget, path: string, { force = false }: { force?: boolean }): Promise<void> {
   const { record, live } = target;
   const source = path === '-' ? 'standard input' : path;
-  const content = await explain(`cannot read ${source}`, () => (path === '-' ? buffer(process.stdin) : readFile(path)));
+  const content = await wrapError(`cannot read ${source}`, () =>
+    path === '-' ? buffer(process.stdin) : readFile(path),
+  );
   const file = await parseIncoming(content);
   if (!file) throw new Error(`${source} is not a whole state of format 4; make one with "tofu state pull"`);
   await requireWritable(target);
@@ -33,13 +35,13 @@ export async function push(target: StateTarget, path: string, { force = false }:
     target.terminal.note(
       `The provider finds this state only if it keeps state in ${stateNamespace} (--state-namespace).`,
     );
-  await explain(`cannot push ${source}`, () => store(target, file, { isRestore: false, force }));
+  await wrapError(`cannot push ${source}`, () => store(target, file, { isRestore: false, force }));
 }
 
 export async function restore(target: StateTarget, id: string, { force = false }: { force?: boolean }): Promise<void> {
   await requireWritable(target);
   const { blob } = target.version(id);
-  await explain(`cannot restore version ${id}`, async () => {
+  await wrapError(`cannot restore version ${id}`, async () => {
     const file = await parseIncoming(await target.record.blobs.get(blob));
     if (!file) throw new Error('it is not a state of format 4');
     await store(target, file, { isRestore: true, force });

@@ -1,11 +1,11 @@
 import type { Workspace } from '../api/model.ts';
+import { listSome } from '../common/text.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
-import { listSome } from '../text.ts';
 import { adviceLines, advise } from './advice.ts';
 import { age, counts, progressBar, signal, table } from './layout.ts';
 import type { Format } from './list.ts';
 import { failedCheckLines } from './plan.ts';
-import { isPaused } from './standing.ts';
+import { isPaused } from './predicates.ts';
 import type { Target } from './target.ts';
 import type { Span } from './terminal.ts';
 

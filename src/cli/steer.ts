@@ -1,10 +1,10 @@
 import { CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../api/annotations.ts';
+import { listSome } from '../common/text.ts';
 import { PAUSED } from '../crossplane/annotations.ts';
-import { listSome } from '../text.ts';
 import type { ConsentOptions } from './approve.ts';
 import { holdOf } from './hold.ts';
+import { hasFailed, isApplying, isAtRest, isPaused, reasonOf } from './predicates.ts';
 import { conclude, newToken, send, type WaitOptions, waitFor } from './request.ts';
-import { hasFailed, isApplying, isAtRest, isPaused, reasonOf } from './standing.ts';
 import type { Target } from './target.ts';
 
 export async function reconcile(target: Target, options: WaitOptions): Promise<void> {

@@ -1,7 +1,7 @@
 import { familyOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
-import { explain } from '../errors.ts';
-import { keyOf, type ObjectName } from '../objects.ts';
+import { wrapError } from '../common/errors.ts';
+import { keyOf, type ObjectName } from '../kube/objects.ts';
 import type { History } from '../state/history.ts';
 import type { Cluster } from './cluster.ts';
 import type { Terminal } from './terminal.ts';
@@ -39,7 +39,7 @@ export class Target {
     const { metadata } = this.#workspace;
     // With the UID, the API server refuses to write to another object of the same name.
     const patch = { metadata: { uid: metadata.uid, annotations } };
-    this.#workspace = await explain(`cannot annotate Workspace ${this.key}`, () =>
+    this.#workspace = await wrapError(`cannot annotate Workspace ${this.key}`, () =>
       this.cluster.client.merge<Workspace>(familyOf(metadata).workspace, metadata, patch),
     );
   }

@@ -2,8 +2,8 @@ import { ACKNOWLEDGE, UNLOCK } from '../api/annotations.ts';
 import { adviceLines, advise } from './advice.ts';
 import type { ConsentOptions } from './approve.ts';
 import { holdOf } from './hold.ts';
+import { upToDateMessage } from './predicates.ts';
 import { conclude, send } from './request.ts';
-import { upToDateMessage } from './standing.ts';
 import type { Target } from './target.ts';
 
 // Giving the provider a value that it has asked for.

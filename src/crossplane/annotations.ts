@@ -1,6 +1,6 @@
 import type { Workspace } from '../api/model.ts';
-import { parseDuration } from '../duration.ts';
-import type { KubeObject } from '../objects.ts';
+import { parseDuration } from '../common/duration.ts';
+import type { KubeObject } from '../kube/objects.ts';
 
 export const EXTERNAL_NAME = 'crossplane.io/external-name';
 export const PAUSED = 'crossplane.io/paused';

@@ -1,11 +1,11 @@
 import type { Client } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import type { Workspace } from '../api/model.ts';
-import { messageOf } from '../errors.ts';
-import { stringifyExact } from '../json.ts';
+import { messageOf } from '../common/errors.ts';
+import { stringifyExact } from '../common/json.ts';
 import { externalName } from './annotations.ts';
 
-export interface Change {
+export interface ChangeLogEntry {
   workspace: Workspace;
   operation: keyof typeof OPERATION_TYPES;
   error: string | undefined;
@@ -26,7 +26,7 @@ export class ChangeLog {
     this.#options = options;
   }
 
-  send(change: Change): void {
+  send(change: ChangeLogEntry): void {
     const sending = this.#send(change)
       .catch((error: unknown) =>
         this.#options.log.warn({ problem: messageOf(error) }, 'cannot send a change log entry'),
@@ -39,7 +39,7 @@ export class ChangeLog {
     await Promise.all(this.#pending);
   }
 
-  async #send(change: Change): Promise<void> {
+  async #send(change: ChangeLogEntry): Promise<void> {
     // Loaded on first use: most installations have no change logs.
     const { Client, credentials, Metadata } = await import('@grpc/grpc-js');
     const request = await encodeRequest(change, this.#options.provider);
@@ -56,7 +56,7 @@ export class ChangeLog {
 }
 
 /** A SendChangeLogRequest. The numbers are the fields of ChangeLogEntry. */
-async function encodeRequest({ workspace, operation, error, mask }: Change, provider: string): Promise<Buffer> {
+async function encodeRequest({ workspace, operation, error, mask }: ChangeLogEntry, provider: string): Promise<Buffer> {
   const { fromJson, toBinary } = await import('@bufbuild/protobuf');
   const { BinaryWriter, WireType } = await import('@bufbuild/protobuf/wire');
   const { StructSchema, TimestampSchema, timestampNow } = await import('@bufbuild/protobuf/wkt');

@@ -1,5 +1,5 @@
 import type { Condition } from '../api/common.ts';
-import { kubeTime } from '../objects.ts';
+import { kubeTime } from '../kube/objects.ts';
 
 export type ConditionUpdate = Omit<Condition, 'lastTransitionTime'>;
 

@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
 import { FAMILIES, groupOf, type Kind } from '../api/kinds.ts';
 import { type Config, locateConfig, type Usage } from '../api/model.ts';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../common/errors.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Editor, ObjectGone } from '../kube/editor.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import { Informer } from '../kube/informer.ts';
-import { keyOf, nameOf, type ObjectName } from '../objects.ts';
+import { keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import type { QueueMetrics } from '../scheduler/metrics.ts';
 import { type Rerun, WorkQueue } from '../scheduler/queue.ts';
 import { withConditions } from './conditions.ts';

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { locate, type Workspace } from '../api/model.ts';
-import { explain } from '../errors.ts';
+import { wrapError } from '../common/errors.ts';
 import { type KubeClient, retryOnConflict } from '../kube/client.ts';
+import { keyOf } from '../kube/objects.ts';
 import { MAX_SECRET_BYTES, SECRETS, type Secret } from '../kube/resources.ts';
-import { keyOf } from '../objects.ts';
 import { controlledBy, controllerOf, refuseForeign } from './ownership.ts';
 
 const CONNECTION_SECRET_TYPE = 'connection.crossplane.io/v1alpha1';
@@ -22,7 +22,7 @@ export async function publishConnectionSecret(
   const reference = workspace.spec.writeConnectionSecretToRef;
   if (!reference) return;
   const name = locate(workspace, reference);
-  await explain(`cannot create or update connection secret ${keyOf(name)}`, () =>
+  await wrapError(`cannot create or update connection secret ${keyOf(name)}`, () =>
     retryOnConflict(async () => {
       const wanted = details && encode(details);
       const owner = controlledBy(workspace);

@@ -1,4 +1,4 @@
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../common/errors.ts';
 
 /** Event reasons and message prefixes as crossplane-runtime has them. People alert on both. */
 const STAGES = {
@@ -30,13 +30,5 @@ export class Failure extends Error {
 
   get conditionPrefix(): string {
     return STAGES[this.stage].prefix;
-  }
-}
-
-export async function during<T>(stage: Stage, work: () => Promise<T>): Promise<T> {
-  try {
-    return await work();
-  } catch (error) {
-    throw error instanceof Failure ? error : new Failure(stage, error);
   }
 }

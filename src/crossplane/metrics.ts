@@ -29,7 +29,7 @@ export class ManagedMetrics {
       new Histogram({ name: MANAGED_PREFIX + suffix, help, buckets, labelNames: ['gvk'], registers: [registry] });
     this.#firstReconcile = histogram(
       'first_time_to_reconcile_seconds',
-      'Age of a Workspace at its first pass.',
+      'Age of a Workspace at its first reconcile.',
       FINE_BUCKETS,
     );
     this.#firstReadiness = histogram(
@@ -45,7 +45,7 @@ export class ManagedMetrics {
     this.#drift = histogram('drift_seconds', 'At an update, the time since the last clean check.', FINE_BUCKETS);
   }
 
-  passBegan(workspace: Workspace): void {
+  reconcileBegan(workspace: Workspace): void {
     if (conditionOf(workspace, 'Synced')) return;
     this.#firstReconcile.observe(gvkOf(workspace), secondsSince(workspace.metadata.creationTimestamp));
   }

@@ -1,5 +1,5 @@
 import type { Workspace } from '../api/model.ts';
-import type { KubeObject, OwnerReference } from '../objects.ts';
+import type { KubeObject, OwnerReference } from '../kube/objects.ts';
 
 export function controlledBy({ apiVersion, kind, metadata: { name, uid } }: Workspace): OwnerReference {
   return { apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true };

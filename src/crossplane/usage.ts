@@ -1,10 +1,10 @@
 import type { ConfigRef } from '../api/common.ts';
 import { familyOf } from '../api/kinds.ts';
 import type { Usage, Workspace } from '../api/model.ts';
-import { fingerprint } from '../digest.ts';
+import { fingerprint } from '../common/digest.ts';
 import { type KubeClient, retryOnConflict } from '../kube/client.ts';
 import { Editor } from '../kube/editor.ts';
-import type { ObjectName } from '../objects.ts';
+import type { ObjectName } from '../kube/objects.ts';
 import { MANAGED_FINALIZER } from './annotations.ts';
 import { controlledBy, controllerOf, refuseForeign } from './ownership.ts';
 

@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { findCause, hasCode, messageOf } from '../errors.ts';
-import { parseExact, stringifyExact } from '../json.ts';
-import { type KubeObject, keyOf, type Metadata, type ObjectName } from '../objects.ts';
+import { findCause, hasCode, messageOf } from '../common/errors.ts';
+import { parseExact, stringifyExact } from '../common/json.ts';
+import { type KubeObject, keyOf, type Metadata, type ObjectName } from './objects.ts';
 import type { Resource } from './resources.ts';
 import { type Request, Transport } from './transport.ts';
 
@@ -213,7 +213,7 @@ export function isOutage(error: unknown): boolean {
 }
 
 /** For a `catch` where the caller can do without the result, unless trying again may give it. */
-export function unlessOutage(error: unknown): undefined {
+export function ignoreUnlessOutage(error: unknown): undefined {
   if (isOutage(error)) throw error;
   return undefined;
 }

@@ -2,8 +2,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
-import { messageOf } from '../errors.ts';
-import { proxyFor } from '../proxy.ts';
+import { messageOf } from '../common/errors.ts';
+import { proxyFor } from '../common/proxy.ts';
 
 const POD_NAMESPACE_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/namespace';
 

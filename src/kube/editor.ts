@@ -1,7 +1,7 @@
-import { hasCode } from '../errors.ts';
-import { canonicalJson } from '../json.ts';
-import type { KubeObject } from '../objects.ts';
+import { hasCode } from '../common/errors.ts';
+import { canonicalJson } from '../common/json.ts';
 import { type KubeClient, retryOnConflict } from './client.ts';
+import { type KubeObject, managersOf } from './objects.ts';
 import type { Resource } from './resources.ts';
 
 /** The object was deleted, or replaced by another of the same name, while we worked on it. */
@@ -28,6 +28,11 @@ export class Editor<T extends KubeObject & { status?: unknown }> {
     if (object?.metadata.uid !== this.#latest.metadata.uid) throw new ObjectGone('the object no longer exists');
     this.#latest = object;
     return object;
+  }
+
+  /** Whether no other field manager, such as a GitOps tool, has set the annotation. */
+  isOnlyManagerOf(annotation: string): boolean {
+    return managersOf(this.#latest, annotation).every((manager) => manager === this.#client.fieldManager);
   }
 
   addFinalizer(finalizer: string): Promise<void> {

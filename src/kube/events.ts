@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
-import { fingerprint } from '../digest.ts';
-import { hasCode, messageOf } from '../errors.ts';
-import { type KubeObject, kubeTime } from '../objects.ts';
-import { truncate } from '../text.ts';
+import { fingerprint } from '../common/digest.ts';
+import { hasCode, messageOf } from '../common/errors.ts';
+import { truncate } from '../common/text.ts';
 import { isDenied, type KubeClient } from './client.ts';
+import { type KubeObject, kubeTime } from './objects.ts';
 import { EVENTS } from './resources.ts';
 
 export interface Event {

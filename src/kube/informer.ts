@@ -1,9 +1,9 @@
 import type { Logger } from 'pino';
-import { hasCode, messageOf } from '../errors.ts';
-import { parseExact } from '../json.ts';
-import { type KubeObject, keyOf } from '../objects.ts';
-import { pause } from '../timers.ts';
+import { hasCode, messageOf } from '../common/errors.ts';
+import { parseExact } from '../common/json.ts';
+import { pause } from '../common/timers.ts';
 import { ApiError, type KubeClient, type Selection } from './client.ts';
+import { type KubeObject, keyOf } from './objects.ts';
 import type { Resource } from './resources.ts';
 
 export interface InformerOptions<T, Summary> {

@@ -1,9 +1,9 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Logger } from 'pino';
-import { hasCode, messageOf } from '../errors.ts';
-import type { KubeObject, ObjectName } from '../objects.ts';
-import { pause } from '../timers.ts';
+import { hasCode, messageOf } from '../common/errors.ts';
+import { pause } from '../common/timers.ts';
 import type { KubeClient } from './client.ts';
+import type { KubeObject, ObjectName } from './objects.ts';
 import { LEASES } from './resources.ts';
 
 export interface Lease extends KubeObject {

@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from 'node:http';
 import https, { type RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { hasCode } from '../errors.ts';
+import { hasCode } from '../common/errors.ts';
 
 export interface Request {
   method: string;

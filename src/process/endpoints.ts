@@ -3,7 +3,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Logger } from 'pino';
 import type { Registry } from 'prom-client';
-import { explain, messageOf } from '../errors.ts';
+import { messageOf, wrapError } from '../common/errors.ts';
 
 export interface Address {
   host: string | undefined;
@@ -35,6 +35,6 @@ export async function serve(what: string, address: Address | false, routes: Rout
     const { status, body, type = 'text/plain' } = (await answer) ?? { status: 404, body: 'not found\n' };
     response.writeHead(status, { 'content-type': type }).end(body);
   });
-  await explain(`cannot serve ${what}`, () => once(server.listen(address), 'listening'));
+  await wrapError(`cannot serve ${what}`, () => once(server.listen(address), 'listening'));
   log.info({ port: (server.address() as AddressInfo).port }, `serving ${what}`);
 }

@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { LONGEST_TIMER_MS, parseDuration } from '../duration.ts';
+import { LONGEST_TIMER_MS, parseDuration } from '../common/duration.ts';
 import type { Address } from './endpoints.ts';
 
 export const PROGRAM = 'crossplane-opentofu-provider';
@@ -74,7 +74,7 @@ const FLAGS = {
   logEncoding: choice('format of the log', ['json', 'console']),
   poll: duration('time between drift checks of a Workspace', '10m', 'positive'),
   pollJitter: duration('random shift of each drift check, at most a quarter of --poll', '1m', 'zero'),
-  timeout: duration('time that one pass over a Workspace may take before tofu is interrupted', '20m', 'positive'),
+  timeout: duration('time that one reconcile of a Workspace may take before tofu is interrupted', '20m', 'positive'),
   maxReconcileRate: positiveInteger("how many Workspaces may run at once (default: by the pod's limits, at most 4)"),
   enableManagementPolicies: toggle('honour spec.managementPolicies', true, { variable: 'ENABLE_MANAGEMENT_POLICIES' }),
   stateNamespace: text('namespace', "where to keep state and run records (default: the pod's own)", ''),

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
-import { messageOf } from '../errors.ts';
-import { every } from '../timers.ts';
+import { messageOf } from '../common/errors.ts';
+import { every } from '../common/timers.ts';
 
 /** A pod that restarts more often than the interval must get to it too. */
 const FIRST_WAIT_MS = 120_000;

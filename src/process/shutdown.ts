@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { Interruption } from '../interruption.ts';
+import { Interruption } from '../common/interruption.ts';
 
 /** With the default grace, all is over 25 s after SIGTERM, which leaves time to save before Kubernetes kills at 30. */
 const MIN_INTERRUPT_GRACE_MS = 10_000;
@@ -11,7 +11,7 @@ export class Shutdown {
   readonly #applies = new AbortController();
 
   constructor() {
-    // Every watch and every running pass listens.
+    // Every watch and every running reconcile listens.
     setMaxListeners(0, this.plans, this.applies);
   }
 

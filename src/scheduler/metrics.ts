@@ -27,14 +27,14 @@ export class QueueMetrics {
       return { name, help, labelNames, registers: [registry] };
     };
     this.#counters = {
-      reconciles: new Counter(named('controller_runtime_reconcile_total', 'Passes, by result.', 'result')),
-      errors: new Counter(named('controller_runtime_reconcile_errors_total', 'Passes that failed.')),
-      adds: new Counter(named('workqueue_adds_total', 'Passes queued.')),
-      retries: new Counter(named('workqueue_retries_total', 'Passes queued again after a failure.')),
+      reconciles: new Counter(named('controller_runtime_reconcile_total', 'Reconciles, by result.', 'result')),
+      errors: new Counter(named('controller_runtime_reconcile_errors_total', 'Reconciles that failed.')),
+      adds: new Counter(named('workqueue_adds_total', 'Reconciles queued.')),
+      retries: new Counter(named('workqueue_retries_total', 'Reconciles queued again after a failure.')),
     };
     this.#histograms = {
       reconcile: new Histogram({
-        ...named('controller_runtime_reconcile_time_seconds', 'Length of a pass.'),
+        ...named('controller_runtime_reconcile_time_seconds', 'Length of a reconcile.'),
         buckets: RECONCILE_BUCKETS,
       }),
       wait: new Histogram({ ...named('workqueue_queue_duration_seconds', 'Wait for a slot.'), buckets: QUEUE_BUCKETS }),
@@ -51,12 +51,15 @@ export class QueueMetrics {
       };
       const metric: Gauge = new Gauge({ ...named(name, help), collect });
     };
-    gauge('controller_runtime_active_workers', 'Passes running.', this.#running, (ages) => ages.length);
-    gauge('workqueue_depth', 'Passes waiting for a slot.', this.#waiting, (ages) => ages.length);
-    gauge('workqueue_longest_running_processor_seconds', 'Age of the oldest running pass.', this.#running, (ages) =>
-      Math.max(0, ...ages),
+    gauge('controller_runtime_active_workers', 'Reconciles running.', this.#running, (ages) => ages.length);
+    gauge('workqueue_depth', 'Reconciles waiting for a slot.', this.#waiting, (ages) => ages.length);
+    gauge(
+      'workqueue_longest_running_processor_seconds',
+      'Age of the oldest running reconcile.',
+      this.#running,
+      (ages) => Math.max(0, ...ages),
     );
-    gauge('workqueue_unfinished_work_seconds', 'Summed age of the running passes.', this.#running, (ages) =>
+    gauge('workqueue_unfinished_work_seconds', 'Summed age of the running reconciles.', this.#running, (ages) =>
       ages.reduce((a, b) => a + b, 0),
     );
   }

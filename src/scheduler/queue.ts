@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
-import { LONGEST_TIMER_MS } from '../duration.ts';
-import { Lanes, type Urgency } from './lanes.ts';
+import { LONGEST_TIMER_MS } from '../common/duration.ts';
+import { PriorityQueue, type Urgency } from './priority-queue.ts';
 
 export interface Rerun {
   urgency: Urgency;
@@ -26,7 +26,7 @@ export class WorkQueue {
   readonly #run: QueueOptions['run'];
   readonly #observer: QueueObserver | undefined;
   readonly #slots: PQueue;
-  readonly #lanes = new Lanes();
+  readonly #waiting = new PriorityQueue();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #running = new Map<string, { again?: Urgency }>();
   #stopped = false;
@@ -45,8 +45,8 @@ export class WorkQueue {
       return;
     }
     this.#cancelTimer(key);
-    const isNew = !this.#lanes.has(key);
-    this.#lanes.add(key, urgency);
+    const isNew = !this.#waiting.has(key);
+    this.#waiting.add(key, urgency);
     if (!isNew) return;
     this.#observer?.queued(key);
     // A task is a ticket for a slot. Whose turn it is gets decided only when the slot is free.
@@ -55,7 +55,7 @@ export class WorkQueue {
 
   /** Has no effect on a key that waits or runs already. */
   schedule(key: string, { urgency, afterMs }: Rerun): void {
-    if (this.#stopped || this.#lanes.has(key) || this.#running.has(key)) return;
+    if (this.#stopped || this.#waiting.has(key) || this.#running.has(key)) return;
     this.#cancelTimer(key);
     const timer = setTimeout(() => this.add(key, urgency), Math.min(afterMs, LONGEST_TIMER_MS));
     this.#timers.set(key, timer);
@@ -66,12 +66,12 @@ export class WorkQueue {
     this.#stopped = true;
     for (const timer of this.#timers.values()) clearTimeout(timer);
     this.#slots.clear();
-    for (let key = this.#lanes.take(); key !== undefined; key = this.#lanes.take()) this.#observer?.dropped(key);
+    for (let key = this.#waiting.take(); key !== undefined; key = this.#waiting.take()) this.#observer?.dropped(key);
     return this.#slots.onIdle();
   }
 
   async #runNext(): Promise<void> {
-    const key = this.#lanes.take();
+    const key = this.#waiting.take();
     if (key === undefined) return;
     const running: { again?: Urgency } = {};
     this.#running.set(key, running);

@@ -1,23 +1,12 @@
 import type { Logger } from 'pino';
-import { sha256 } from '../digest.ts';
-import { hasCode, messageOf } from '../errors.ts';
+import { sha256 } from '../common/digest.ts';
+import { hasCode, messageOf } from '../common/errors.ts';
+import { every } from '../common/timers.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Informer } from '../kube/informer.ts';
 import { type Lease, microTime } from '../kube/leader.ts';
+import { keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { LEASES } from '../kube/resources.ts';
-import { keyOf, nameOf, type ObjectName } from '../objects.ts';
-import { every } from '../timers.ts';
-
-/** Which Workspaces this process serves. */
-export interface Share {
-  /** Whether it has ever had a share. */
-  readonly hasJoined: boolean;
-  owns(key: string): boolean;
-  /** Keeps the share until the signal fires. `onChange` is called when `owns` may have other answers. */
-  hold(signal: AbortSignal, onChange: () => void): Promise<void>;
-}
-
-export const EVERYTHING: Share = { hasJoined: true, owns: () => true, hold: async () => {} };
 
 /** Rendezvous hashing: a member that comes or goes moves only its own share. */
 export function ownerOf(key: string, members: Iterable<string>): string | undefined {
@@ -47,7 +36,7 @@ const MISSED_BEATS = 4;
  * Each replica is a Lease. One that misses four beats is deleted by the others. Beats are counted, not seconds, so
  * neither clock skew nor an absent API server can make a replica take the others for dead.
  */
-export class Replicas implements Share {
+export class Replicas {
   readonly #options: ReplicaOptions;
   readonly #name: ObjectName;
   /** The resourceVersion of each Lease of the group. */

@@ -2,12 +2,12 @@ import { randomBytes } from 'node:crypto';
 import { pipeline, type Transform } from 'node:stream';
 import { createGunzip, createGzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
-import { Checksum, type Content } from '../content.ts';
-import { sha256 } from '../digest.ts';
-import { hasCode } from '../errors.ts';
-import { isDenied, type KubeClient, unlessOutage } from '../kube/client.ts';
+import { Checksum, type Content } from '../common/content.ts';
+import { sha256 } from '../common/digest.ts';
+import { hasCode } from '../common/errors.ts';
+import { ignoreUnlessOutage, isDenied, type KubeClient } from '../kube/client.ts';
+import { type KubeObject, keyOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { type KubeObject, keyOf, type ObjectName } from '../objects.ts';
 import {
   BLOB_LABEL,
   RECORD_LABEL,
@@ -16,7 +16,7 @@ import {
   STORE_SECRET_TYPE,
   WORKSPACE_ANNOTATION,
 } from './labels.ts';
-import type { Blob, Reserve } from './record.ts';
+import type { Blob, Reserve } from './record/record.ts';
 
 const PART_BYTES = 900 * 1024;
 const MAX_BLOB_BYTES = 64 * 1024 * 1024;
@@ -122,7 +122,7 @@ export class Blobs {
       const part = await this.#client.get<KubeObject>(SECRETS, name, { metadataOnly: true });
       if (!part) return false;
       if (!soundParts.get(part.metadata.uid))
-        return (await Checksum.of(this.read(blob)).catch(unlessOutage)) !== undefined;
+        return (await Checksum.of(this.read(blob)).catch(ignoreUnlessOutage)) !== undefined;
     }
     return true;
   }

@@ -1,11 +1,11 @@
 import type { Workspace } from '../api/model.ts';
 import type { LastApply } from '../api/steering-schema.ts';
-import { hasCode } from '../errors.ts';
+import { hasCode } from '../common/errors.ts';
 import { isDenied, type KubeClient, retryOnConflict } from '../kube/client.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { type KubeObject, keyOf, nameOf, type ObjectName } from '../objects.ts';
 import { HISTORY_LABEL, HISTORY_SECRET_TYPE, recordId, WORKSPACE_ANNOTATION } from './labels.ts';
-import type { Unrecorded } from './record.ts';
+import type { Unrecorded } from './record/record.ts';
 
 export const HISTORY_VERSION = 1;
 export const RUNS_KEPT = 5;
@@ -21,7 +21,7 @@ export interface RunSummary extends Partial<LastApply> {
   sequence: number;
   /** The ID of its claim. */
   run?: string | undefined;
-  /** apply, destroy or forget; plan for a pass that failed before any of those. */
+  /** apply, destroy or forget; plan for a reconcile that failed before any of those. */
   operation: string;
   /** Running, Succeeded, Failed, Interrupted; Pending for the waiting plan. */
   result: string;

@@ -1,5 +1,5 @@
-import { fingerprint } from '../digest.ts';
-import { keyOf, type ObjectName } from '../objects.ts';
+import { fingerprint } from '../common/digest.ts';
+import { keyOf, type ObjectName } from '../kube/objects.ts';
 
 /** The type of the Secrets with plans and logs. Their label's value is `recordId`. */
 export const HISTORY_SECRET_TYPE = 'opentofu.upbound.io/history';

@@ -1,20 +1,20 @@
-import { keyOf, nameOf } from '../objects.ts';
-import { type Blob, blobsOf, hasState, type StateVersion, type WorkspaceRecord } from './record.ts';
+import { keyOf, nameOf } from '../kube/objects.ts';
+import { type Blob, blobsOf, hasState, type StateVersion, type WorkspaceRecord } from './record/record.ts';
 import type { Store, StoredRecord } from './store.ts';
-import { completeMove, type Departure, markMoved, receiveMove, settleMove } from './transitions/moves.ts';
+import { completeMove, type MoveTarget, markMoved, receiveMove, settleMove } from './transitions/moves.ts';
 import { expectState } from './transitions/states.ts';
 
 // A move is four writes: the source is marked, the target receives, the source is emptied, the target notes that.
-// From the first on, only the target's Workspace can use the state, and each of its passes resumes where the last
+// From the first on, only the target's Workspace can use the state, and each of its reconciles resumes where the last
 // stopped.
 
 /** False if a run has begun meanwhile, or the state has gone elsewhere. */
-export function beginMove(source: StoredRecord, departure: Departure): Promise<boolean> {
+export function beginMove(source: StoredRecord, target: MoveTarget): Promise<boolean> {
   const isFree = (record: WorkspaceRecord): boolean =>
     hasState(record) && (!record.run || record.run.ended !== undefined);
   return source.updateIf(
-    (record) => (record.moved ? record.moved.to === departure.to : isFree(record)),
-    markMoved(departure),
+    (record) => (record.moved ? record.moved.to === target.to : isFree(record)),
+    markMoved(target),
   );
 }
 
@@ -47,7 +47,7 @@ export async function copyState(source: StoredRecord, target: StoredRecord): Pro
 export async function finishMove(store: Store, target: StoredRecord): Promise<StoredRecord | undefined> {
   const { movedFrom, workspace } = target.value;
   if (!movedFrom?.isPending) return undefined;
-  const source = store.recordOf(nameOf(movedFrom.workspace));
+  const source = await store.load(nameOf(movedFrom.workspace));
   await source.updateIf(({ moved }) => moved?.to === keyOf(workspace), completeMove(target.value));
   await target.update(settleMove(movedFrom.workspace));
   return source;

@@ -1,8 +1,8 @@
 import { isLosslessNumber } from 'lossless-json';
-import { canonicalJson, isJsonObject, type Json, parseExact } from '../json.ts';
-import { unlessOutage } from '../kube/client.ts';
-import type { Output } from '../tofu/state.ts';
-import type { Blob } from './record.ts';
+import { canonicalJson, isJsonObject, type Json, parseExact } from '../common/json.ts';
+import { ignoreUnlessOutage } from '../kube/client.ts';
+import type { Output } from '../runner/protocol/state.ts';
+import type { Blob } from './record/record.ts';
 import type { StoredRecord } from './store.ts';
 import { keepOutputs } from './transitions/applied.ts';
 
@@ -33,7 +33,7 @@ export async function readOutputs(
   const read = async (blob: Blob | undefined): Promise<Values> =>
     blob ? (parseExact((await record.blobs.get(blob)).toString()) as Values) : {};
   // An earlier release neither updates these nor keeps their Secrets, so they count only where the status agrees.
-  const exact = Object.entries((await read(record.value.exactOutputs).catch(unlessOutage)) ?? {}).filter(
+  const exact = Object.entries((await read(record.value.exactOutputs).catch(ignoreUnlessOutage)) ?? {}).filter(
     ([name, value]) => isSame(asInStatus(value), inStatus[name]),
   );
   return {

@@ -1,9 +1,9 @@
 import type { Workspace } from '../api/model.ts';
-import { fingerprint } from '../digest.ts';
-import { explain, hasCode, messageOf } from '../errors.ts';
+import { fingerprint } from '../common/digest.ts';
+import { hasCode, messageOf, wrapError } from '../common/errors.ts';
 import { type KubeClient, retryOnConflict } from '../kube/client.ts';
+import { type KubeObject, keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
-import { type KubeObject, keyOf, nameOf, type ObjectName } from '../objects.ts';
 import { Blobs } from './blobs.ts';
 import { History, sweepHistory } from './history.ts';
 import {
@@ -25,7 +25,7 @@ import {
   hasState,
   isDisposable,
   type WorkspaceRecord,
-} from './record.ts';
+} from './record/record.ts';
 import type { Transitions } from './transitions/transition.ts';
 
 const RECORD_KEY = 'record.json.gz';
@@ -46,9 +46,15 @@ export class Store {
     this.#namespace = namespace;
   }
 
-  /** Call `reload` before reading its value. */
-  recordOf({ namespace, name }: ObjectName): StoredRecord {
-    return new StoredRecord(this.#client, this.#namespace, { namespace, name });
+  /** A Workspace without a record gets an empty one. A record that cannot be read is an error. */
+  async load({ namespace, name }: ObjectName): Promise<StoredRecord> {
+    const record = new StoredRecord(this.#client, this.#namespace, { namespace, name });
+    await record.reload();
+    return record;
+  }
+
+  secretNameOf(workspace: ObjectName): string {
+    return keyOf({ namespace: this.#namespace, name: recordSecretName(workspace) });
   }
 
   historyOf(workspace: Workspace): History {
@@ -117,7 +123,7 @@ export class Store {
 }
 
 /** One Workspace's record. It comes into being with the first update that changes something. */
-export class StoredRecord {
+class StoredRecord {
   readonly blobs: Blobs;
   readonly #client: KubeClient;
   readonly #name: ObjectName;
@@ -125,7 +131,6 @@ export class StoredRecord {
   #secret: Secret | undefined;
   #value: WorkspaceRecord;
   #isStale = true;
-  #isLoaded = false;
   #lastUpdate: Promise<unknown> = Promise.resolve();
 
   constructor(client: KubeClient, namespace: string, workspace: ObjectName) {
@@ -140,11 +145,6 @@ export class StoredRecord {
     return this.#value;
   }
 
-  /** Until it is, `value` is an empty record, which says nothing of the Workspace. */
-  get isLoaded(): boolean {
-    return this.#isLoaded;
-  }
-
   get exists(): boolean {
     return this.#secret !== undefined;
   }
@@ -154,12 +154,11 @@ export class StoredRecord {
   }
 
   async reload(): Promise<void> {
-    const secret = await explain(`cannot read Secret ${this.secretName}`, () =>
+    const secret = await wrapError(`cannot read Secret ${this.secretName}`, () =>
       this.#client.get<Secret>(SECRETS, this.#name),
     );
     this.#value = secret ? recordIn(secret) : emptyRecord(this.#workspace);
     this.#secret = secret;
-    this.#isLoaded = true;
     this.#isStale = false;
   }
 
@@ -168,9 +167,9 @@ export class StoredRecord {
     await this.updateIf(() => true, ...transitions);
   }
 
-  /** The same, provided that `holds` is true of the very version that is replaced. Returns whether it was. */
-  updateIf(holds: (record: WorkspaceRecord) => boolean, ...transitions: Transitions): Promise<boolean> {
-    const update = this.#lastUpdate.then(() => retryOnConflict(() => this.#swap(holds, transitions)));
+  /** The same, provided that `precondition` is true of the very version that is replaced. Returns whether it was. */
+  updateIf(precondition: (record: WorkspaceRecord) => boolean, ...transitions: Transitions): Promise<boolean> {
+    const update = this.#lastUpdate.then(() => retryOnConflict(() => this.#swap(precondition, transitions)));
     this.#lastUpdate = update.catch(() => {});
     return update;
   }
@@ -195,10 +194,10 @@ export class StoredRecord {
     for (const { metadata } of strays) await this.#client.delete(SECRETS, metadata);
   }
 
-  async #swap(holds: (record: WorkspaceRecord) => boolean, transitions: Transitions): Promise<boolean> {
+  async #swap(precondition: (record: WorkspaceRecord) => boolean, transitions: Transitions): Promise<boolean> {
     if (this.#isStale) await this.reload();
     const before = this.#value;
-    if (!holds(before)) return false;
+    if (!precondition(before)) return false;
     const record = draftOf(before);
     for (const change of transitions) if (change) change(record);
     if (JSON.stringify(record) === JSON.stringify(before)) return true;
@@ -226,13 +225,16 @@ export class StoredRecord {
   }
 }
 
+// Only the type is exported, so that nobody can have a record that has not been read.
+export type { StoredRecord };
+
 function labelsOf(record: WorkspaceRecord): Record<string, string> {
   const { workspace, binding, moved, movedTo, movedFrom, orphanedSpec } = record;
   // The name that it had before is the one that comes back if the rename is reverted.
   const target = moved?.to ?? movedTo ?? (orphanedSpec ? undefined : movedFrom?.workspace);
   const successor = target ? recordId(nameOf(target)) : orphanedSpec && fingerprint(workspace.namespace, orphanedSpec);
   return {
-    ...(binding?.reachable && !moved?.isComplete && { [LINEAGE_LABEL]: fingerprint(binding.lineage) }),
+    ...(binding?.hasBackend && !moved?.isComplete && { [LINEAGE_LABEL]: fingerprint(binding.lineage) }),
     ...(successor && hasState(record) && { [SUCCESSOR_LABEL]: successor }),
   };
 }

@@ -1,195 +1,107 @@
-import { LAST_STATE } from '../api/annotations.ts';
-import {
-  annotation,
-  CREATE_FAILED,
-  CREATE_SUCCEEDED,
-  isCreateIncomplete,
-  MANAGED_FINALIZER,
-} from '../crossplane/annotations.ts';
-import { during, Failure } from '../crossplane/failure.ts';
-import { fingerprint } from '../digest.ts';
-import { unlessOutage } from '../kube/client.ts';
-import { kubeTime } from '../objects.ts';
-import { forgetFormerInputs, noteApplied } from '../state/transitions/applied.ts';
-import { clearFailure } from '../state/transitions/runs.ts';
-import { changesOnlyOutputs, type Plan, subjectsOf } from '../tofu/plan.ts';
-import { exists, type State } from '../tofu/state.ts';
-import { apply, type Job } from './apply/apply.ts';
-import { decide, type Situation, shouldVerify } from './decide.ts';
+import { Failure } from '../crossplane/failure.ts';
+import { ignoreUnlessOutage } from '../kube/client.ts';
+import { markAdmitted } from './apply/annotations.ts';
+import { converge, settle } from './apply/converge.ts';
+import { publishOutputs } from './apply/outputs.ts';
+import type { Context } from './context.ts';
 import { finalize } from './finalize.ts';
-import { ownership } from './guard/binding.ts';
-import { admit } from './guard/guards.ts';
-import { formatLastState, isOvertaken } from './guard/last-state.ts';
-import { requireValidMoves } from './moves/identity.ts';
-import { accountForMove, defaultExternalName, receiveState } from './moves/receive.ts';
+import { decide } from './gates/decide.ts';
+import { type Wait, waitForUpstream } from './gates/dependencies.ts';
+import { gatherDecisionInput, holdProposal } from './gates/gather.ts';
+import { nextOpening } from './gates/windows.ts';
+import { admit } from './guards/admit.ts';
+import { inStage, inStatus, type Steps } from './model/findings.ts';
+import { requireValidMoves } from './model/identity.ts';
+import { isOvertaken } from './model/last-state.ts';
+import type { Managed } from './model/managed.ts';
+import { type Outcome, waiting } from './model/outcome.ts';
+import { foundIn, type ReadyModule } from './module/restore-state.ts';
+import { accountForMove, defaultExternalName, endPendingMove, receiveState } from './moves/receive.ts';
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
-import { assessDrift } from './observe/drift.ts';
-import { observe } from './observe/observe.ts';
-import { isRewriteDue, isWorthWriting } from './observe/rewrite.ts';
-import type { Outcome, Pass, Site } from './pass.ts';
-import { publishOutputs, publishSecret } from './report/outputs.ts';
-import { announceIfSlow } from './report/slow.ts';
-import { takeCustody, waitForRun } from './site/custody.ts';
-import { keepsakesOf } from './site/keepsakes.ts';
-import { onSite } from './site/site.ts';
-import { triggerOf } from './standing.ts';
-import { clearanceFor, held, showPlan } from './steer/clearance.ts';
-import { forgetIfAsked } from './steer/forget.ts';
-import { type Wait, waitForUpstream, waiting } from './steer/ordering.ts';
-import { nextOpening } from './steer/windows.ts';
+import { observe } from './plan/observe.ts';
+import { keepProposal, proposePlan } from './plan/proposal.ts';
+import { waitForRun } from './run/takeover.ts';
+import { recoverPreviousRun, withModule } from './shared-steps.ts';
 
-const UP_TO_DATE: Outcome = { next: 'poll', synced: true, ready: 'Available', upToDate: { reason: 'NoChanges' } };
-
-/** One pass over a Workspace: resolve inputs and prepare, plan, decide, apply, publish. */
-export async function reconcile(pass: Pass): Promise<Outcome> {
-  const { workspace, permissions } = pass;
-  if (permissions.paused) return confirmPause(pass);
+/** One reconcile of a Workspace. */
+export async function* reconcile(context: Context): Steps<Outcome> {
+  const { workspace, permissions, peers } = context;
+  if (permissions.paused) return yield* inStage('connect', confirmPause(context));
   if (permissions.problem) return { next: 'stop', synced: new Failure('policies', permissions.problem) };
-  if (workspace.metadata.deletionTimestamp) return finalize(pass);
+  if (workspace.metadata.deletionTimestamp) return yield* finalize(context);
 
-  const busy = await takeCustody(pass);
-  if (busy) return busy;
-  if (!(await during('initialize', () => defaultExternalName(pass)))) return { next: 'again' };
-  const moving = await during('connect', () => followMoves(pass));
+  const recovered = yield* inStage('connect', recoverPreviousRun(context));
+  if ('next' in recovered) return recovered;
+  const { managed } = recovered;
+  if (!(yield* inStage('initialize', defaultExternalName(managed)))) return { next: 'again' };
+  const moving = yield* inStage('connect', followMoves(managed, context));
   if (moving) return moving;
   // A bad schedule is reported now, and not first when there is something urgent to apply.
-  await during('connect', async () => nextOpening(workspace.spec.forProvider.applyWindows, Date.now()));
-  const wait = await during('connect', () => waitForUpstream(pass));
+  yield* inStage('connect', () => nextOpening(workspace.spec.forProvider.applyWindows, Date.now()));
+  const wait = yield* inStage('connect', waitForUpstream(workspace, peers));
   if (wait && !wait.canPlan) return waiting(wait.message, [wait.key]);
-  return onSite(pass, async (site) => (await forgetIfAsked(pass, site)) ?? keepApplied(pass, site, wait));
+  return yield* withModule(context, recovered, (module) => keepApplied(context, managed, module, wait));
+}
+
+/** Plans, puts the plan to the guards and the gates, and does what those allow. */
+async function* keepApplied(
+  context: Context,
+  managed: Managed,
+  module: ReadyModule,
+  waitingFor: Wait | undefined,
+): Steps<Outcome> {
+  const { peers, client, recorder, cache } = context;
+  const observation = yield* observe(managed, module, context);
+  const { check, plan, state, replacing, failedChecks } = observation;
+  if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
+  // The message of a check can quote a state that the guards deny this Workspace.
+  yield inStatus({ failedChecks: undefined });
+  await admit(managed, peers, { found: foundIn(module, state), hasWork: check.hasChanges, plan });
+  yield inStatus({ failedChecks });
+  yield* accountForMove(managed, peers);
+  yield* inStage('annotate', markAdmitted(managed, state));
+
+  const proposal = yield* proposePlan(managed, module, plan, state);
+  const input = yield* gatherDecisionInput(managed, module, { observation, proposal, waitingFor }, context);
+  const action = decide(input);
+  switch (action.type) {
+    case 'absent':
+      await keepProposal(managed, module, recorder, proposal);
+      return { next: 'poll', synced: new Failure('observe', 'external resource does not exist') };
+    case 'settle':
+      yield* publishOutputs(managed, client, state);
+      return settle(managed, module, state, cache);
+    case 'hold':
+      yield* publishOutputs(managed, client, state);
+      return holdProposal(managed, module, recorder, proposal, action);
+    case 'apply':
+      return yield* converge(managed, module, context, {
+        operation: action.operation,
+        proposal,
+        gates: input,
+        replacing,
+      });
+  }
 }
 
 /**
  * People begin to work by hand once a pause is confirmed, so no pod may be applying by then. If the record is damaged,
  * no pod can be running it, and the pause is confirmed so that someone can repair it.
  */
-async function confirmPause(pass: Pass): Promise<Outcome> {
-  const busy = await during('connect', () => waitForRun(pass).catch(unlessOutage));
+async function* confirmPause({ load, host, cache }: Context): Steps<Outcome> {
+  let busy: Outcome | undefined;
+  try {
+    busy = yield* waitForRun(await load(), host, cache);
+  } catch (error) {
+    ignoreUnlessOutage(error);
+  }
   return busy ?? { next: 'stop', synced: 'paused' };
 }
 
-async function followMoves(pass: Pass): Promise<Outcome | undefined> {
-  requireValidMoves(pass.workspace);
-  await noteMoves(pass);
-  requireNotMoved(pass);
-  return receiveState(pass);
-}
-
-async function keepApplied(pass: Pass, site: Site, waitingFor: Wait | undefined): Promise<Outcome> {
-  const { workspace, permissions, editor, memory, record } = pass;
-  const observation = await during('observe', () => announceIfSlow(pass, 'planning', () => observe(pass, site)));
-  const { check, plan, state, replacing } = observation;
-  if (isOvertaken(workspace, editor.latest)) return { next: 'again' };
-  await during('observe', () => admit(pass, { state, hasWork: check.hasChanges, plan }));
-  await during('observe', () => accountForMove(pass));
-  // Not before now, so that a Workspace that never got this far can be deleted freely.
-  await during('annotate', () => editor.addFinalizer(MANAGED_FINALIZER));
-  const isUnstamped =
-    isCreateIncomplete(workspace) || (!annotation(workspace, CREATE_SUCCEEDED) && !permissions.observeOnly);
-  await stampState(pass, state, exists(state) && isUnstamped);
-
-  if (!check.hasChanges || memory.unsettled?.inputs !== inputsOf(pass, site)) memory.unsettled = undefined;
-  const situation: Situation = {
-    ...(await clearanceFor(pass, site, plan, state)),
-    ...(await during('observe', () => assessDrift(pass, site, observation))),
-    permissions,
-    exists: exists(state),
-    check,
-    unsettled: memory.unsettled,
-    waitingFor,
-    isRewriteDue: check.file !== undefined && isRewriteDue(record.value, site, permissions, state),
-  };
-  const action = decide(situation);
-
-  switch (action.type) {
-    case 'absent':
-      await showPlan(pass, site, plan);
-      return { next: 'poll', synced: new Failure('observe', 'external resource does not exist') };
-    case 'settle':
-      await publishOutputs(pass, state);
-      await during('observe', () => noteSettled(pass, site, state));
-      return UP_TO_DATE;
-    case 'hold':
-      await publishOutputs(pass, state);
-      return held(pass, site, situation, state, action);
-    case 'apply': {
-      const isRefresh = [check, plan].every(changesOnlyOutputs) && !situation.inputsChanged;
-      return converge(pass, site, check, {
-        operation: action.operation,
-        clearance: situation,
-        state,
-        replacing,
-        isRefresh,
-      });
-    }
-  }
-}
-
-/** Inputs that change nothing, such as rotated credentials, are as good as applied. */
-async function noteSettled(pass: Pass, site: Site, state: State): Promise<void> {
-  const { permissions, memory, record, workdir } = pass;
-  const applied = site.desired;
-  if (permissions.observeOnly) memory.observed = applied;
-  const isApplied = !permissions.observeOnly && isWorthWriting(site, state);
-  // An observer needs them only in order to mask a Secret's former value, which is no reason to fail.
-  const isObserved = permissions.observeOnly && exists(state) && ownership(pass).record === 'own';
-  const keepsakes = isApplied
-    ? await keepsakesOf(pass, site)
-    : isObserved && (await keepsakesOf(pass, site).catch(unlessOutage));
-  await record.update(
-    clearFailure,
-    keepsakes,
-    isApplied && noteApplied({ applied, written: site.written }),
-    forgetFormerInputs,
-  );
-  await workdir.shownPlans.clear();
-}
-
-async function converge(pass: Pass, site: Site, check: Plan, job: Job): Promise<Outcome> {
-  const { memory, editor } = pass;
-  // Outputs that could never be delivered are a reason not to make the resources.
-  await during('publish', () => publishSecret(pass));
-  const result = await apply(pass, site, job).catch(async (failure: unknown) => {
-    if (job.operation === 'create')
-      await editor.editMetadata(() => ({ annotations: { [CREATE_FAILED]: kubeTime() } })).catch(() => {});
-    await publishOutputs(pass, site.tofu.lastState ?? job.state).catch(() => {});
-    throw failure;
-  });
-  if (typeof result === 'string') return { next: result };
-
-  // A check after these would find nothing, or the next value of an output that differs at each read.
-  const isFinal = !check.hasChanges || job.isRefresh;
-  const applies = (memory.unsettled?.applies ?? 0) + 1;
-  memory.unsettled = isFinal
-    ? undefined
-    : { inputs: inputsOf(pass, site), applies, subjects: subjectsOf(check), lastAt: Date.now() };
-  await stampState(pass, result, job.operation === 'create');
-  await publishOutputs(pass, result);
-  if (!memory.unsettled) return UP_TO_DATE;
-  if (!shouldVerify(memory.unsettled)) {
-    const message = `${applies} applies in a row have each left something to change`;
-    return { ...UP_TO_DATE, upToDate: { reason: 'NotConverging', message } };
-  }
-  // A plan made with other options than the check may have left some of its changes out.
-  return {
-    ...UP_TO_DATE,
-    next: 'verify',
-    upToDate: { reason: job.clearance.plan === check ? 'NoChanges' : 'Applying' },
-  };
-}
-
-function inputsOf({ workspace }: Pass, site: Site): string {
-  return fingerprint(site.fingerprint, triggerOf(workspace));
-}
-
-/** After a restore from backup, these annotations are what says that there must be a state, and which. */
-function stampState({ editor, record, permissions }: Pass, state: State, isCreated: boolean): Promise<void> {
-  return during('annotate', () =>
-    editor.editMetadata((workspace) => {
-      const known = annotation(workspace, LAST_STATE);
-      const last = permissions.observeOnly ? known : formatLastState(record.value, state);
-      if (last === known && !isCreated) return undefined;
-      return { annotations: { [LAST_STATE]: last ?? null, ...(isCreated && { [CREATE_SUCCEEDED]: kubeTime() }) } };
-    }),
-  );
+async function* followMoves(managed: Managed, { peers, host }: Context): Steps<Outcome | undefined> {
+  requireValidMoves(managed.workspace);
+  await noteMoves(managed);
+  requireNotMoved(managed.record.value);
+  yield* endPendingMove(managed.record, peers);
+  return yield* receiveState(managed, peers, host);
 }

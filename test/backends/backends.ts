@@ -1,12 +1,12 @@
 import { text } from 'node:stream/consumers';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { findConda } from '../../src/dev/tools/conda.ts';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing } from '../../src/dev/tools/install.ts';
+import { motoPin } from '../../src/dev/tools/pins.ts';
 import { startMoto } from '../servers/moto.ts';
 import { startPostgres } from '../servers/postgres.ts';
 import { WebServer } from '../servers/web.ts';
-import { findConda } from '../tools/conda.ts';
-import { currentInstallation } from '../tools/index.ts';
-import { installedPath, installMissing } from '../tools/install.ts';
-import { motoPin } from '../tools/pins.ts';
 
 export interface Backend {
   /** HCL for a place of its own. It uses the default workspace, since http has no others. */

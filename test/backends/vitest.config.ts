@@ -1,8 +1,12 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.ts';
+import { withServers } from '../../vitest.config.ts';
 
 /** `npm run test:backends`: the backends that need a server of their own. */
 export default defineConfig({
-  test: { ...base.test, root: fileURLToPath(new URL('../..', import.meta.url)), include: ['test/backends/*.check.ts'] },
+  test: {
+    ...withServers,
+    root: fileURLToPath(new URL('../..', import.meta.url)),
+    include: ['test/backends/*.check.ts'],
+  },
 });

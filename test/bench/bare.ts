@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { TofuRecorder } from '../support/tofu-recorder.ts';
+import { TofuRecorder } from '../../src/dev/provider/tofu-recorder.ts';
 import type { Cluster } from './cluster.ts';
 import { tofuEnvironment } from './controller.ts';
 import { cpuOf, descendantsOf, PeakMemory } from './proc.ts';

@@ -1,5 +1,5 @@
-import { type Manifest, objectPath } from '../cluster/api-client.ts';
-import { ControlPlane } from '../cluster/control-plane.ts';
+import { type Manifest, objectPath } from '../../src/dev/cluster/api-client.ts';
+import { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 import { conditionOf } from '../support/object-handle.ts';
 import { namespacedScope } from '../support/scopes.ts';
 import type { WorkspaceObject } from '../support/workspace-handle.ts';

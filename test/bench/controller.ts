@@ -1,13 +1,13 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import type { Daemon } from '../cluster/daemon.ts';
-import { providerNamespace } from '../cluster/provider-identity.ts';
-import { type TofuCall, TofuRecorder } from '../support/tofu-recorder.ts';
+import type { Daemon } from '../../src/dev/cluster/daemon.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
+import { type TofuCall, TofuRecorder } from '../../src/dev/provider/tofu-recorder.ts';
 import type { Cluster } from './cluster.ts';
 import { descendantsOf } from './proc.ts';
 import { until } from './wait.ts';
 
-/** Longer than any pause between two commands of a pass, and shorter than the shortest --poll that we use. */
+/** Longer than any pause between two commands of a reconcile, and shorter than the shortest --poll that we use. */
 const IDLE_MS = 400;
 
 /** What tofu gets in either provider's image, and in a bare run. */

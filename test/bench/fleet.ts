@@ -1,8 +1,8 @@
 import PQueue from 'p-queue';
+import { collectionPath, type KubeObject, type Manifest, objectPath } from '../../src/dev/cluster/api-client.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import { recordId } from '../../src/state/labels.ts';
-import { decodeRecord, encodeRecord } from '../../src/state/record.ts';
-import { collectionPath, type KubeObject, type Manifest, objectPath } from '../cluster/api-client.ts';
-import { providerNamespace } from '../cluster/provider-identity.ts';
+import { decodeRecord, encodeRecord } from '../../src/state/record/record.ts';
 import { namespacedScope } from '../support/scopes.ts';
 import type { Cluster } from './cluster.ts';
 import { builtinModule } from './modules.ts';

@@ -1,8 +1,8 @@
 import { cpus, totalmem } from 'node:os';
 import { execa } from 'execa';
-import { optionsOrExit } from '../tools/command-line.ts';
-import { pins } from '../tools/index.ts';
-import { packagingPins } from '../tools/pins.ts';
+import { optionsOrExit } from '../../src/dev/command-line.ts';
+import { pins } from '../../src/dev/tools/index.ts';
+import { packagingPins } from '../../src/dev/tools/pins.ts';
 import { type Options, parseOptions, type ScenarioName, usage } from './options.ts';
 import { Rig } from './rig.ts';
 import { check } from './scenarios/check.ts';

@@ -1,4 +1,4 @@
-import { pins } from '../tools/index.ts';
+import { pins } from '../../src/dev/tools/index.ts';
 import { awsPins } from './tools.ts';
 
 // Raising `revision` updates one resource in place, and then the output.

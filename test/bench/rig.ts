@@ -1,6 +1,6 @@
-import { Sandbox } from '../cluster/sandbox.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { buildProvider } from '../../src/dev/provider/build.ts';
 import { startMoto } from '../servers/moto.ts';
-import { buildProvider } from '../support/build.ts';
 import { Cluster } from './cluster.ts';
 import { Controller } from './controller.ts';
 import { Fleet } from './fleet.ts';

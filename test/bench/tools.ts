@@ -1,7 +1,7 @@
+import { currentInstallation, ensureTools } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing, mirrorPath } from '../../src/dev/tools/install.ts';
+import { motoPin, type Pin } from '../../src/dev/tools/pins.ts';
 import { ensurePackagingTool } from '../package/tools.ts';
-import { currentInstallation, ensureTools } from '../tools/index.ts';
-import { installedPath, installMissing, mirrorPath } from '../tools/install.ts';
-import { motoPin, type Pin } from '../tools/pins.ts';
 
 const AWS_VERSION = '6.46.0';
 

@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import type { Daemon } from '../cluster/daemon.ts';
+import type { Daemon } from '../../src/dev/cluster/daemon.ts';
 import { isListening } from '../servers/listening.ts';
 import { decodeSecret, eventually, providerNamespace, type TestCluster } from '../support/index.ts';
 import { findPrograms } from './programs.ts';

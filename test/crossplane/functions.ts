@@ -1,4 +1,4 @@
-import type { Sandbox } from '../cluster/sandbox.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { isListening } from '../servers/listening.ts';
 import { findPrograms } from './programs.ts';
 

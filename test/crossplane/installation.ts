@@ -1,5 +1,5 @@
 import { afterEach, beforeAll } from 'vitest';
-import type { Manifest } from '../cluster/api-client.ts';
+import type { Manifest } from '../../src/dev/cluster/api-client.ts';
 import { examplePath, firstOf, readExample } from '../examples/manifests.ts';
 import { type KubeObject, ObjectHandle, objectPath, poll, type TestCluster, useCluster } from '../support/index.ts';
 import type { ObjectWithStatus } from '../support/object-handle.ts';

@@ -1,8 +1,8 @@
 // `npm run test:crossplane`. Arguments go to vitest.
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { messageOf } from '../../src/errors.ts';
-import { ensureTools, projectRoot } from '../tools/index.ts';
+import { messageOf } from '../../src/common/errors.ts';
+import { ensureTools, projectRoot } from '../../src/dev/tools/index.ts';
 
 // Crossplane's programs listen on every interface, some on fixed ports, and have no flag against it.
 // So they get a network of their own, which has only loopback.

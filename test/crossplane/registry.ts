@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { buildXpkg } from '../../package/xpkg.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { ensureTools, projectRoot } from '../../src/dev/tools/index.ts';
 import { startOciRegistry } from '../servers/oci.ts';
-import { ensureTools, projectRoot } from '../tools/index.ts';
 
 /** A registry on loopback that stands in for all others, so that the examples are applied unchanged. */
 export class Registry {

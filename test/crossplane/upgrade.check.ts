@@ -2,10 +2,10 @@
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { readStream } from '../../package/xpkg.ts';
+import { projectRoot } from '../../src/dev/tools/index.ts';
 import { eventually, namespacedScope, providerNamespace } from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
 import { recheck, settled } from '../support/steps.ts';
-import { projectRoot } from '../tools/index.ts';
 import { useInstallation } from './installation.ts';
 import { providerObject, runOurs } from './provider-pod.ts';
 import { WORKSPACE_API } from './tofu-workspace.ts';

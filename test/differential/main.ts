@@ -2,7 +2,7 @@ import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { optionsOrExit } from '../tools/command-line.ts';
+import { optionsOrExit } from '../../src/dev/command-line.ts';
 import { Rig } from './rig.ts';
 import { runDifferential } from './run.ts';
 

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { poll } from '../cluster/poll.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 import { conditionOf, describeCondition, type ObjectHandle } from '../support/object-handle.ts';
 import { stored } from '../support/records.ts';
 import type { Tenant } from '../support/tenant.ts';
@@ -142,7 +142,7 @@ export class ProviderSide {
     await this.#afterPass('to pause', (object) => conditionOf(object, 'Synced')?.reason === 'ReconcilePaused');
   }
 
-  /** Reads the Workspace after each pass, until it is gone or `isDone`. Reading it more often would slow the test. */
+  /** Reads the Workspace after each reconcile, until it is gone or `isDone`. Reading it more often would slow the test. */
   async #afterPass(what: string, isDone: (object, isIdle: boolean) => boolean) {
     const workspace = this.#workspace;
     const probe = async () => {

@@ -1,12 +1,12 @@
-import { ControlPlane } from '../cluster/control-plane.ts';
-import { buildProvider } from '../support/build.ts';
-import { Provider } from '../support/provider.ts';
-import { ensureTools } from '../tools/index.ts';
+import { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
+import { buildProvider } from '../../src/dev/provider/build.ts';
+import { Provider } from '../../src/dev/provider/provider.ts';
+import { ensureTools } from '../../src/dev/tools/index.ts';
 
 /** The control plane and the provider that all series share. */
 export class Rig extends ControlPlane {
   readonly providers: Provider[] = [];
-  /** What each Workspace's last pass said comes next, such as `poll`, by UID. */
+  /** What each Workspace's last reconcile said comes next, such as `poll`, by UID. */
   readonly #endedPasses = new Map<string, string>();
   tofu: string;
   /** The environment of tofu on both sides. Of the developer's own, only PATH gets in. */
@@ -41,7 +41,7 @@ export class Rig extends ControlPlane {
   }
 
   /**
-   * If a pass over the Workspace has ended since the last call, says whether it left nothing to do before the next poll.
+   * If a reconcile of the Workspace has ended since the last call, says whether it left nothing to do before the next poll.
    * This comes from the debug log, because the status does not say whether the plan after an apply is still to come.
    */
   takeEndedPass(uid: string): { isIdle: boolean } | undefined {

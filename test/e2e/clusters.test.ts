@@ -6,7 +6,7 @@ import { networkInterfaces } from 'node:os';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { objectPath } from '../cluster/api-client.ts';
+import { objectPath } from '../../src/dev/cluster/api-client.ts';
 import { ensurePackagingTool } from '../package/tools.ts';
 import { makeIntermediateChain, startProxy } from '../servers/web.ts';
 import { eventually, namespacedScope, providerExecutable, scopes, useCluster } from '../support/index.ts';

@@ -203,9 +203,9 @@ describe("an observer whose name leads to another namespace's state", () => {
   async function asReleaseLeftIt(observer): Promise<void> {
     const config = new KubeConfig();
     config.loadFromFile(cluster.providerKubeconfig);
-    const record = new Store(new KubeClient(config, { userAgent: 'test' }), providerNamespace).recordOf(observer);
+    const record = await new Store(new KubeClient(config, { userAgent: 'test' }), providerNamespace).load(observer);
     await record.update((value) =>
-      Object.assign(value, { uid: observer.uid, observer: observer.uid, pristine: false }),
+      Object.assign(value, { uid: observer.uid, observer: observer.uid, nothingToDestroy: false }),
     );
     await observer.patch({ metadata: { finalizers: [FINALIZER], annotations: { 'crossplane.io/paused': null } } });
   }

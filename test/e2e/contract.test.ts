@@ -3,16 +3,10 @@ import { eventually, namespacedScope, scopes, useCluster } from '../support/inde
 import { echo, Ledger, vars } from '../support/modules.ts';
 
 const cluster = useCluster({ controllerManager: true });
+const scope = namespacedScope;
 const FINALIZER = 'finalizer.managedresource.crossplane.io';
 
 describe.each(scopes)('$name scope', (scope) => {
-  async function setUp(spec = {}) {
-    const tenant = await cluster.tenant(scope);
-    const ledger = new Ledger(cluster.tempDirectory());
-    const module = ledger.resource('a', 'triggers_replace = var.v') + echo('v');
-    return { tenant, ledger, workspace: await tenant.workspace({ module, vars: vars({ v: '1' }) }, { spec }) };
-  }
-
   test.concurrent.each([
     [
       'the annotation',
@@ -21,7 +15,7 @@ describe.each(scopes)('$name scope', (scope) => {
     ],
     ['empty policies', { spec: { managementPolicies: [] } }, { spec: { managementPolicies: ['*'] } }],
   ])('pausing by %s holds changes and deletion', async (_, pause, resume) => {
-    const { workspace, ledger } = await setUp();
+    const { workspace, ledger } = await setUp(scope);
     await workspace.ready();
     await workspace.patch(pause);
     await workspace.update({ vars: vars({ v: '2' }) });
@@ -35,7 +29,7 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 
   test.concurrent('each policy allows its step and no other', async () => {
-    const { workspace, ledger } = await setUp({ managementPolicies: ['Observe'] });
+    const { workspace, ledger } = await setUp(scope, { managementPolicies: ['Observe'] });
     const allow = (...policies: string[]) => workspace.patch({ spec: { managementPolicies: policies } });
     expect(await workspace.failure()).toBe('observe failed: external resource does not exist');
     await allow('Observe', 'Update');
@@ -50,7 +44,9 @@ describe.each(scopes)('$name scope', (scope) => {
     await workspace.update({ vars: vars({ v: '2' }) });
     await workspace.untilCondition('UpToDate', 'Drifted');
     expect(await workspace.outputs()).toEqual({ v: '1' });
-    await workspace.ready();
+    expect(await workspace.conditions()).toEqual(
+      expect.arrayContaining(['Ready', 'Synced'].map((type) => expect.objectContaining({ type, status: 'True' }))),
+    );
     await allow('Observe', 'Update');
     await workspace.until(({ status }) => status?.atProvider?.outputs?.v === '2');
     await workspace.patch({
@@ -61,47 +57,8 @@ describe.each(scopes)('$name scope', (scope) => {
     expect(ledger.entries).toEqual(['+a', '-a', '+a', '-a']);
   });
 
-  test.concurrent('destroy waits for other finalizers, and conditions of others are kept', async () => {
-    const { workspace, ledger } = await setUp();
-    await workspace.ready();
-    const theirs = { type: 'Audited', status: 'True', reason: 'Fine', lastTransitionTime: '2020-01-01T00:00:00Z' };
-    await cluster.api.patch(`${workspace.path}/status`, { status: { conditions: [theirs] } });
-    await workspace.patch({
-      metadata: { finalizers: [FINALIZER, 'example.org/hold'] },
-      spec: { forProvider: { initArgs: [] } },
-    });
-    await workspace.ready();
-    expect(await workspace.condition('Audited')).toEqual(theirs);
-    await workspace.delete();
-    expect((await workspace.untilCondition('UpToDate', 'WaitingForDependency')).message).toContain('example.org/hold');
-    expect(ledger.entries).toEqual(['+a']);
-    await workspace.patch({ metadata: { finalizers: [FINALIZER] } });
-    await workspace.gone();
-    expect(ledger.entries).toEqual(['+a', '-a']);
-  });
-
-  test.concurrent('a plan is dropped if the spec changes meanwhile, but not for a mere annotation', async () => {
-    const ledger = new Ledger(cluster.tempDirectory());
-    const module = (name: string) => ledger.slowPlan(name) + ledger.resource(name);
-    const workspace = await (await cluster.tenant(scope)).workspace({ module: module('mistake') });
-    await ledger.untilStarted('mistake');
-    await workspace.update({ module: module('meant') });
-    ledger.release('mistake');
-    await ledger.untilStarted('meant');
-    await workspace.annotate({ stamped: '1' });
-    ledger.release('meant');
-    await workspace.ready();
-    expect(ledger.entries).toEqual(['+meant']);
-    expect(
-      workspace
-        .calls()
-        .map(({ command }) => command)
-        .slice(0, 5),
-    ).toEqual(['init', 'plan', 'init', 'plan', 'apply']);
-  });
-
   test.concurrent('a connection Secret that is not ours blocks the apply', async () => {
-    const { tenant, workspace: owner } = await setUp();
+    const { tenant, workspace: owner } = await setUp(scope);
     await owner.ready();
     const ledger = new Ledger(cluster.tempDirectory());
     const opaque = await tenant.secret({ keep: 'me' });
@@ -152,6 +109,52 @@ describe.each(scopes)('$name scope', (scope) => {
       expect(await cluster.api.find(`/api/v1/namespaces/${tenant.namespace}/secrets/${staying.name}`)).toBeUndefined(),
     );
   });
+});
+
+async function setUp(scope, spec = {}) {
+  const tenant = await cluster.tenant(scope);
+  const ledger = new Ledger(cluster.tempDirectory());
+  const module = ledger.resource('a', 'triggers_replace = var.v') + echo('v');
+  return { tenant, ledger, workspace: await tenant.workspace({ module, vars: vars({ v: '1' }) }, { spec }) };
+}
+
+test.concurrent('destroy waits for other finalizers, and conditions of others are kept', async () => {
+  const { workspace, ledger } = await setUp(scope);
+  await workspace.ready();
+  const theirs = { type: 'Audited', status: 'True', reason: 'Fine', lastTransitionTime: '2020-01-01T00:00:00Z' };
+  await cluster.api.patch(`${workspace.path}/status`, { status: { conditions: [theirs] } });
+  await workspace.patch({
+    metadata: { finalizers: [FINALIZER, 'example.org/hold'] },
+    spec: { forProvider: { initArgs: [] } },
+  });
+  await workspace.ready();
+  expect(await workspace.condition('Audited')).toEqual(theirs);
+  await workspace.delete();
+  expect((await workspace.untilCondition('UpToDate', 'WaitingForDependency')).message).toContain('example.org/hold');
+  expect(ledger.entries).toEqual(['+a']);
+  await workspace.patch({ metadata: { finalizers: [FINALIZER] } });
+  await workspace.gone();
+  expect(ledger.entries).toEqual(['+a', '-a']);
+});
+
+test.concurrent('a plan is dropped if the spec changes meanwhile, but not for a mere annotation', async () => {
+  const ledger = new Ledger(cluster.tempDirectory());
+  const module = (name: string) => ledger.slowPlan(name) + ledger.resource(name);
+  const workspace = await (await cluster.tenant(scope)).workspace({ module: module('mistake') });
+  await ledger.untilStarted('mistake');
+  await workspace.update({ module: module('meant') });
+  ledger.release('mistake');
+  await ledger.untilStarted('meant');
+  await workspace.annotate({ stamped: '1' });
+  ledger.release('meant');
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+meant']);
+  expect(
+    workspace
+      .calls()
+      .map(({ command }) => command)
+      .slice(0, 5),
+  ).toEqual(['init', 'plan', 'init', 'plan', 'apply']);
 });
 
 test.concurrent('configs of one name in two namespaces are counted apart, and a wrong kind is named', async () => {

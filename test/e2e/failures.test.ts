@@ -1,8 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
 import { Operator } from '../cli/operator.ts';
-import { reservePorts } from '../cluster/ports.ts';
 import { type PostgresServer, startPostgres } from '../servers/postgres.ts';
 import { eventually, namespacedScope, useCluster } from '../support/index.ts';
 import { echo, vars } from '../support/modules.ts';

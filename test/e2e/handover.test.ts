@@ -14,7 +14,7 @@ import { faultyApiAccess } from '../support/relay.ts';
 const cluster = useCluster({ provider: false });
 const serving = (team: string) => [`--watch-label-selector=team=${team}`, '--claim-ttl=6s'];
 
-test.for(['the same pass', 'an earlier pass'])(
+test.for(['the same reconcile', 'an earlier reconcile'])(
   'a state that one pod saves while another finds nothing to destroy is destroyed, with the run closed by %s',
   async (closer, { onTestFinished }) => {
     const { relay, KUBECONFIG } = await faultyApiAccess(cluster, onTestFinished);
@@ -36,13 +36,13 @@ test.for(['the same pass', 'an earlier pass'])(
       spec: { managementPolicies: ['Observe', 'Delete'] },
     });
     const blue = () => cluster.startProvider({ args: serving('blue') });
-    if (closer === 'an earlier pass') await blue().then(() => workspace.untilCondition('UpToDate', 'PlanOnly'));
+    if (closer === 'an earlier reconcile') await blue().then(() => workspace.untilCondition('UpToDate', 'PlanOnly'));
 
     // The download comes after the record is read, and before the state is.
     const held = [];
     web.route('/m.tar.gz', (...exchange) => held.push(exchange));
     await workspace.delete();
-    if (closer === 'the same pass') await blue();
+    if (closer === 'the same reconcile') await blue();
     await eventually(() => expect(held).toHaveLength(1));
     relay.mend();
     await eventually(async () => expect((await stored(cluster, workspace)).state()).toContain('"quick"'));
@@ -57,8 +57,8 @@ test('a restarted pod saves what its tofu wrote for a Workspace that it no longe
   const provider = await cluster.startProvider({ args: ['--watch-label-selector=team=green'] });
   const { workspace, ledger } = await midApply(cluster, clusterScope, 'own', {}, { labels: { team: 'green' } });
   await provider.stop('SIGKILL');
-  await provider.start(['--watch-label-selector=team=green', '--debug']);
-  await eventually(() => expect(provider.lines(workspace.uid).join()).toContain('"next":"soon"'));
+  await provider.start();
+  await workspace.untilEvent('WaitingForRun');
   await workspace.patch({ metadata: { labels: { team: 'none' } } });
   await provider.stop();
   await provider.start();

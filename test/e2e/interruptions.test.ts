@@ -8,7 +8,7 @@ import { Ledger } from '../support/modules.ts';
 import { requestIn, stored } from '../support/records.ts';
 import { faultyApiAccess } from '../support/relay.ts';
 
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 
 test('after a hard kill, what may exist is reported, the dead lock is released, and work goes on or holds', async () => {
   const provider = await cluster.startProvider();
@@ -57,7 +57,7 @@ test('a tofu that outlives its controller is left to finish', async () => {
   await provider.stop('SIGKILL');
   await provider.start(['--debug']);
   for (const { workspace, ledger, tofu } of made) {
-    await eventually(() => expect(workspace.logLines().join()).toContain('"next":"soon"'));
+    await workspace.untilEvent('WaitingForRun');
     expect([isAlive(tofu), workspace.calls().at(-1)?.pid]).toEqual([true, tofu]);
     ledger.release('slow');
   }
@@ -122,7 +122,7 @@ test('in a rolling update the old pod finishes its apply, and the new one waits 
   await eventually(() => expect(isAlive(planning.calls('plan')[0].pid)).toBe(false));
   ledger.release('plan');
   const next = await cluster.startProvider({ args: ['--debug'] });
-  await eventually(() => expect(next.lines(workspace.uid).join()).toContain('"next":"soon"'));
+  await workspace.untilEvent('WaitingForRun');
   expect(next.calls(workspace.uid)).toEqual([]);
   ledger.release('slow');
   expect(await stopped).toMatchObject({ code: 0 });

@@ -9,7 +9,7 @@ import { type Interference, proxiedApiAccess } from '../support/api-proxy.ts';
 import { eventually, namespacedScope, useCluster } from '../support/index.ts';
 import { FaultyRelay } from '../support/relay.ts';
 
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 
 async function setUp(onTestFinished, timeoutMs?: number) {
   const config = new KubeConfig();

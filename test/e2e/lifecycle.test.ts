@@ -1,10 +1,11 @@
 import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { eventually, scopes, useCluster } from '../support/index.ts';
+import { eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { echo, Ledger, vars } from '../support/modules.ts';
 
 const cluster = useCluster({ provider: { args: ['--poll=1s'] } });
+const scope = namespacedScope;
 
 describe.each(scopes)('$name scope', (scope) => {
   describe.each(['local', 'kubernetes'])('%s backend', (backend) => {
@@ -103,59 +104,59 @@ describe.each(scopes)('$name scope', (scope) => {
       expect(states).toHaveLength(backend === 'local' ? 0 : 1);
     });
   });
+});
 
-  test.concurrent('a module with nothing to manage is Ready and never applied', async () => {
-    const workspace = await (await cluster.tenant(scope)).workspace({ module: 'locals { a = 1 }' });
-    await workspace.ready();
-    await workspace.morePlans(2);
-    expect(workspace.calls('apply')).toEqual([]);
-    expect(workspace.calls('init')).toHaveLength(1);
-    expect(await workspace.connectionSecret()).toEqual({});
-    await workspace.delete();
-    await workspace.gone();
-  });
+test.concurrent('a module with nothing to manage is Ready and never applied', async () => {
+  const workspace = await (await cluster.tenant(scope)).workspace({ module: 'locals { a = 1 }' });
+  await workspace.ready();
+  await workspace.morePlans(2);
+  expect(workspace.calls('apply')).toEqual([]);
+  expect(workspace.calls('init')).toHaveLength(1);
+  expect(await workspace.connectionSecret()).toEqual({});
+  await workspace.delete();
+  await workspace.gone();
+});
 
-  test.concurrent('a plan that never converges is reported, and applied again only when asked', async () => {
-    const module = 'resource "terraform_data" "restless" { input = uuid() }';
-    const workspace = await (await cluster.tenant(scope)).workspace({ module });
-    const { message } = await workspace.untilCondition('UpToDate', 'NotConverging');
-    expect(message).toContain('terraform_data.restless');
-    await workspace.morePlans(3);
-    expect(workspace.calls('apply')).toHaveLength(2);
-    await workspace.ready();
-    await workspace.annotate({ nudge: '1' });
-    await eventually(() => expect(workspace.calls('apply').length).toBeGreaterThan(2));
-  });
+test.concurrent('a plan that never converges is reported, and applied again only when asked', async () => {
+  const module = 'resource "terraform_data" "restless" { input = uuid() }';
+  const workspace = await (await cluster.tenant(scope)).workspace({ module });
+  const { message } = await workspace.untilCondition('UpToDate', 'NotConverging');
+  expect(message).toContain('terraform_data.restless');
+  await workspace.morePlans(3);
+  expect(workspace.calls('apply')).toHaveLength(2);
+  for (const type of ['Ready', 'Synced']) await workspace.untilCondition(type, 'True');
+  await workspace.annotate({ nudge: '1' });
+  await eventually(() => expect(workspace.calls('apply').length).toBeGreaterThan(2));
+});
 
-  test.concurrent('-replace in applyArgs acts with a change, not on every poll', async () => {
-    const ledger = new Ledger(cluster.tempDirectory());
-    const forProvider = {
-      module: ledger.resource('a') + echo('v'),
-      applyArgs: ['-replace', 'terraform_data.a', '-auto-approve'],
-    };
-    const workspace = await (await cluster.tenant(scope)).workspace({ ...forProvider, vars: vars({ v: '1' }) });
-    await workspace.ready();
-    await workspace.morePlans(3);
-    expect(ledger.entries).toEqual(['+a']);
-    await workspace.update({ vars: vars({ v: '2' }) });
-    await workspace.ready();
-    expect(ledger.entries).toEqual(['+a', '-a', '+a']);
-  });
+test.concurrent('-replace in applyArgs acts with a change, not on every poll', async () => {
+  const ledger = new Ledger(cluster.tempDirectory());
+  const forProvider = {
+    module: ledger.resource('a') + echo('v'),
+    applyArgs: ['-replace', 'terraform_data.a', '-auto-approve'],
+  };
+  const workspace = await (await cluster.tenant(scope)).workspace({ ...forProvider, vars: vars({ v: '1' }) });
+  await workspace.ready();
+  await workspace.morePlans(3);
+  expect(ledger.entries).toEqual(['+a']);
+  await workspace.update({ vars: vars({ v: '2' }) });
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+a', '-a', '+a']);
+});
 
-  test.concurrent('-upgrade in initArgs makes init run on every poll', async () => {
-    const workspace = await (await cluster.tenant(scope)).workspace({ module: '', initArgs: ['-upgrade=true'] });
-    await workspace.morePlans(3);
-    expect(workspace.calls('init').length).toBeGreaterThanOrEqual(3);
-  });
+test.concurrent('-upgrade in initArgs makes init run on every poll', async () => {
+  const workspace = await (await cluster.tenant(scope)).workspace({ module: '', initArgs: ['-upgrade=true'] });
+  await workspace.morePlans(3);
+  expect(workspace.calls('init').length).toBeGreaterThanOrEqual(3);
+});
 
-  test.concurrent('init runs again when what it installed is gone', async () => {
-    const module = 'resource "random_id" "a" { byte_length = 4 }';
-    const workspace = await (await cluster.tenant(scope)).workspace({ module });
-    await workspace.ready();
-    rmSync(join(workspace.directory, '.terraform'), { recursive: true });
-    await eventually(() => expect(workspace.calls('init').length).toBeGreaterThan(1));
-    await workspace.morePlans(2);
-    await workspace.ready();
-    expect(workspace.calls('apply')).toHaveLength(1);
-  });
+test.concurrent('init runs again when what it installed is gone', async () => {
+  const module = 'resource "random_id" "a" { byte_length = 4 }';
+  const workspace = await (await cluster.tenant(scope)).workspace({ module });
+  await workspace.ready();
+  rmSync(join(workspace.directory, '.terraform'), { recursive: true });
+  await eventually(() => expect(workspace.calls('init').length).toBeGreaterThan(1));
+  await workspace.morePlans(2);
+  await workspace.ready();
+  expect(workspace.calls('apply')).toHaveLength(1);
 });

@@ -3,20 +3,22 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { describe, expect, test } from 'vitest';
+import { Redactor } from '../../src/common/masking/redactor.ts';
+import { Transcript } from '../../src/common/transcript.ts';
 import { KubeClient } from '../../src/kube/client.ts';
+import { DiskWatch, requireFreeSpace } from '../../src/runner/session/disk-watch.ts';
+import { describeErrors } from '../../src/runner/tofu/diagnostics.ts';
+import { runProcess } from '../../src/runner/tofu/process.ts';
 import { Blobs } from '../../src/state/blobs.ts';
-import { bounded, mergeUnrecorded } from '../../src/state/journal.ts';
 import { isUsed, useToken } from '../../src/state/transitions/requests.ts';
+import { closeRun } from '../../src/state/transitions/runs.ts';
 import { addVersion } from '../../src/state/transitions/states.ts';
-import { describeErrors } from '../../src/tofu/diagnostics.ts';
-import { Redactor } from '../../src/tofu/masking/redactor.ts';
-import { runProcess } from '../../src/tofu/process.ts';
-import { Transcript } from '../../src/tofu/transcript.ts';
-import { DiskWatch, requireFreeSpace } from '../../src/workspace/apply/disk-watch.ts';
-import { reviewLosses } from '../../src/workspace/guard/recovery.ts';
-import { summarizePlan } from '../../src/workspace/observe/plan-status.ts';
-import { Chronicle } from '../../src/workspace/report/chronicle.ts';
-import { statusOutputs } from '../../src/workspace/report/outputs.ts';
+import { statusOutputs } from '../../src/workspace/apply/outputs.ts';
+import { summarizePlan } from '../../src/workspace/plan/proposal.ts';
+import { bounded } from '../../src/workspace/run/journal.ts';
+import { RunRecorder } from '../../src/workspace/run/recorder.ts';
+import { reviewLosses } from '../../src/workspace/run/recovery.ts';
+import { findingsOf } from '../support/findings.ts';
 import { namespacedScope, useCluster } from '../support/index.ts';
 import { echo, vars } from '../support/modules.ts';
 
@@ -116,12 +118,9 @@ test.each([0, 1])('counts and lengths, %i past their limits', (past) => {
     String,
   );
   expect([plan.resources.length, plan.omitted]).toEqual([50, past]);
-  expect(
-    mergeUnrecorded(
-      [],
-      times(1000, (n) => ({ address: `a.b${n}` })),
-    )[0],
-  ).toEqual({ address: `a.b${past}` });
+  const closed = { unrecorded: [] };
+  closeRun(() => times(1000, (n) => ({ address: `a.b${n}` })))(closed);
+  expect(closed.unrecorded[0]).toEqual({ address: `a.b${past}` });
   const errors = describeErrors(
     times(4, (n) => ({ summary: `error ${n}` })),
     String,
@@ -150,18 +149,17 @@ describe.each([0, 1])('%i past the limit', (past) => {
 
   test('of 200,000 characters in a kept plan', async () => {
     const written = [];
-    const chronicle = new Chronicle({ read: async () => {}, write: (entry) => written.push(entry) }, new Redactor());
-    await chronicle.showPending({}, async () => ' '.repeat(200_000 + past));
+    const recorder = new RunRecorder({ read: async () => {}, write: (entry) => written.push(entry) }, new Redactor());
+    await recorder.showPending({}, async () => ' '.repeat(200_000 + past));
     expect(written[0].plan.trim()).toBe(past ? '[1 characters of this plan are left out]' : '');
   });
 
   test('of 200 unrecorded resources in the status', async () => {
     const unrecorded = Array.from({ length: 200 + past }, (_, n) => ({ address: `a.b${n}` }));
-    const findings = { atProvider: {}, events: [], notices: [], hold: {} };
     const record = { value: { unrecorded, states: [] } };
-    await reviewLosses({ record, findings, workspace: { metadata: {} }, redactor: new Redactor() });
-    expect(findings.atProvider.unrecorded).toHaveLength(200);
-    expect(findings.notices[0]).toContain(`and ${195 + past} more`);
+    const [status, notice] = await findingsOf(reviewLosses({ record, workspace: { metadata: {} } }, new Redactor()));
+    expect(status.fields.unrecorded).toHaveLength(200);
+    expect(notice.message).toContain(`and ${195 + past} more`);
   });
 
   test('of 100 used tokens', () => {

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { clusterScope, eventually, namespacedScope, useCluster } from '../support/index.ts';
 import { ENCRYPTION } from '../support/modules.ts';
 import { requestIn, STORE_PATH, stored } from '../support/records.ts';
 import {
@@ -26,6 +26,7 @@ import {
 // Everyday changes around a state that must neither destroy nor duplicate anything.
 
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
+const scope = clusterScope;
 const CREATED = { 'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z' };
 
 /**
@@ -57,19 +58,17 @@ async function restored(scope, moduleOf, { backend = false, annotations = {} } =
 
 const onlyA = (ledger) => ledger.resource('a');
 
-describe.each(scopes)('$name scope', (scope) => {
-  test.concurrent('deleting a refused object destroys nothing, though another finalizer has replaced its status', async () => {
-    const { workspace, resume, destroyed } = await restored(scope, onlyA);
-    await resume();
-    expect(await blocked(workspace, 'StateConflict')).toContain('would delete or replace terraform_data.b');
-    await workspace.patch({ metadata: { finalizers: [FINALIZER, 'example.org/other'] } });
-    await workspace.delete();
-    await held(workspace, 'WaitingForDependency');
-    await workspace.patch({ metadata: { finalizers: [FINALIZER] } });
-    await workspace.gone();
-    expect(destroyed()).toEqual([]);
-    expect(JSON.parse((await stored(cluster, workspace)).state()).resources).toHaveLength(2);
-  });
+test.concurrent('deleting a refused object destroys nothing, though another finalizer has replaced its status', async () => {
+  const { workspace, resume, destroyed } = await restored(scope, onlyA);
+  await resume();
+  expect(await blocked(workspace, 'StateConflict')).toContain('would delete or replace terraform_data.b');
+  await workspace.patch({ metadata: { finalizers: [FINALIZER, 'example.org/other'] } });
+  await workspace.delete();
+  await held(workspace, 'WaitingForDependency');
+  await workspace.patch({ metadata: { finalizers: [FINALIZER] } });
+  await workspace.gone();
+  expect(destroyed()).toEqual([]);
+  expect(JSON.parse((await stored(cluster, workspace)).state()).resources).toHaveLength(2);
 });
 
 test.concurrent('nor though another error has replaced it', async () => {

@@ -6,6 +6,7 @@ import { fromBinary, toJson } from '@bufbuild/protobuf';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { StructSchema } from '@bufbuild/protobuf/wkt';
 import { KubeConfig } from '@kubernetes/client-node';
+import { execa } from 'execa';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
@@ -16,11 +17,13 @@ import {
   isAlive,
   namespacedScope,
   type Provider,
+  providerExecutable,
   providerNamespace,
   useCluster,
 } from '../support/index.ts';
 import { Ledger } from '../support/modules.ts';
 import { FaultyRelay } from '../support/relay.ts';
+import { held } from '../support/steps.ts';
 
 const LATE_CRD = 'workspaces.opentofu.upbound.io';
 const cluster = useCluster({ provider: false, crds: (name) => name !== LATE_CRD });
@@ -164,19 +167,17 @@ test('sends a change log entry for each apply and destroy, with nothing sensitiv
 test('--plan-only neither applies nor destroys', async () => {
   const provider = await cluster.startProvider();
   const ledger = new Ledger(cluster.tempDirectory());
-  const tenants = [await cluster.tenant(namespacedScope)];
-  const made = await Promise.all(tenants.map((tenant) => tenant.workspace({ module: ledger.resource('made') })));
-  for (const workspace of made) await workspace.ready();
+  const tenant = await cluster.tenant(namespacedScope);
+  const made = await tenant.workspace({ module: ledger.resource('made') });
+  const onlyOutputs = await tenant.workspace({ module: 'output "o" { value = 1 }' });
+  for (const workspace of [made, onlyOutputs]) await workspace.ready();
   await provider.stop();
   await provider.start(['--plan-only']);
-  for (const workspace of made) await workspace.delete();
-  const fresh = await Promise.all(tenants.map((tenant) => tenant.workspace({ module: ledger.resource('fresh') })));
-  for (const workspace of [...made, ...fresh]) {
-    expect((await workspace.untilCondition('UpToDate', 'PlanOnly')).message).toMatch(
-      /--plan-only; .* terraform_data\.(made|fresh)$/,
-    );
-    expect((await workspace.condition('Synced'))?.status).toBe('True');
-  }
+  for (const workspace of [made, onlyOutputs]) await workspace.delete();
+  const fresh = await tenant.workspace({ module: ledger.resource('fresh') });
+  expect((await held(made, 'PlanOnly')).message).toMatch(/--plan-only; .* terraform_data\.made$/);
+  expect((await held(fresh, 'PlanOnly')).message).toMatch(/--plan-only; .* terraform_data\.fresh$/);
+  expect((await held(onlyOutputs, 'PlanOnly')).message).toContain('its state is not deleted yet');
   expect(ledger.entries).toEqual(['+made']);
 });
 
@@ -235,4 +236,20 @@ test('a leader that is cut off gives up before its successor starts', async ({ o
     await lead('new', direct, async () => {});
   });
   expect(story).toEqual(['old leads', 'old gives up', 'new leads']);
+});
+
+test.each([
+  [['--poll=10'], {}, "'--poll <duration>' argument '10' is invalid. It must be a duration such as"],
+  [['--gc-interval=-1h'], {}, 'It must not be negative'],
+  [['--max-reconcile-rate=0'], {}, 'It must be a whole number above zero'],
+  [['--pol=1m'], {}, 'Did you mean --poll?'],
+  [[], { LEADER_ELECTION: 'yes' }, "LEADER_ELECTION has the invalid value 'yes'. It must be true or false"],
+  [[], { XP_TF_DIR: '/dev/null/tofu' }, 'cannot write to the work root /dev/null/tofu'],
+])('%j with %j exits with the reason', async (args, env, reason) => {
+  const { exitCode, stderr } = await execa(process.execPath, [providerExecutable(), ...args], {
+    env: { PATH: await cluster.directoryWithTofu(), ...env },
+    extendEnv: false,
+    reject: false,
+  });
+  expect([exitCode, stderr]).toEqual([1, expect.stringContaining(reason)]);
 });

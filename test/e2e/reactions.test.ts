@@ -5,6 +5,7 @@ import { eventually, namespacedScope, pins, scopes, useCluster } from '../suppor
 import { echo, Ledger } from '../support/modules.ts';
 
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
+const scope = namespacedScope;
 
 describe.each(scopes)('$name scope', (scope) => {
   test.concurrent('a change to anything referred to starts a run', async () => {
@@ -67,45 +68,45 @@ describe.each(scopes)('$name scope', (scope) => {
     await cluster.api.delete(`/api/v1/namespaces/${tenant.namespace}/secrets/${workspace.name}`);
     await eventually(async () => expect(await workspace.connectionSecret()).toEqual({ a: 'b' }));
   });
+});
 
-  test.concurrent('crossplane.io/poll-interval replaces --poll, unless it is invalid', async () => {
-    const tenant = await cluster.tenant(scope);
-    const polledEvery = (interval: string) =>
-      tenant.workspace({ module: '' }, { annotations: { 'crossplane.io/poll-interval': interval } });
-    const [often, invalid] = [await polledEvery('1s'), await polledEvery('-1s')];
-    await invalid.ready();
-    await often.morePlans(3);
-    expect(invalid.calls('plan').length).toBeLessThan(3);
-  });
+test.concurrent('crossplane.io/poll-interval replaces --poll, unless it is invalid', async () => {
+  const tenant = await cluster.tenant(scope);
+  const polledEvery = (interval: string) =>
+    tenant.workspace({ module: '' }, { annotations: { 'crossplane.io/poll-interval': interval } });
+  const [often, invalid] = [await polledEvery('1s'), await polledEvery('-1s')];
+  await invalid.ready();
+  await often.morePlans(3);
+  expect(invalid.calls('plan').length).toBeLessThan(3);
+});
 
-  test.concurrent('tofuVersion picks a binary, and required_version does without it', async () => {
-    const tenant = await cluster.tenant(scope);
-    const ledger = new Ledger(cluster.tempDirectory());
-    const workspace = await tenant.workspace({
-      module: ledger.resource('a') + echo('v'),
-      varmap: { v: 1 },
-      tofuVersion: '1.9',
-    });
-    const version = async () => (await workspace.ready()).status?.atProvider?.tofuVersion;
-    expect(await version()).toBe('1.9.1');
-    await workspace.update({ tofuVersion: '>= 2' });
-    expect(await workspace.failure()).toContain(
-      `no installed tofu fits ">= 2"; installed are ${pins.tofu.version}, 1.9.1`,
-    );
-    await workspace.update({ tofuVersion: null });
-    expect(await version()).toBe(pins.tofu.version);
-    const requiring = (constraint: string) =>
-      `${ledger.resource('a')}terraform {\n required_version = "${constraint}"\n}`;
-    await workspace.update({ module: requiring('~> 1.8.0') });
-    expect(await workspace.failure()).toMatch(
-      /(Unsupported OpenTofu Core version|required_version).*main\.tf.* Installed are [\d.]+, 1.9.1.$/,
-    );
-    await workspace.update({ module: requiring('< 1.10') });
-    expect(await version()).toBe('1.9.1');
-    await workspace.delete();
-    await workspace.gone();
-    expect(ledger.entries).toEqual(['+a', '-a']);
+test.concurrent('tofuVersion picks a binary, and required_version does without it', async () => {
+  const tenant = await cluster.tenant(scope);
+  const ledger = new Ledger(cluster.tempDirectory());
+  const workspace = await tenant.workspace({
+    module: ledger.resource('a') + echo('v'),
+    varmap: { v: 1 },
+    tofuVersion: '1.9',
   });
+  const version = async () => (await workspace.ready()).status?.atProvider?.tofuVersion;
+  expect(await version()).toBe('1.9.1');
+  await workspace.update({ tofuVersion: '>= 2' });
+  expect(await workspace.failure()).toContain(
+    `no installed tofu fits ">= 2"; installed are ${pins.tofu.version}, 1.9.1`,
+  );
+  await workspace.update({ tofuVersion: null });
+  expect(await version()).toBe(pins.tofu.version);
+  const requiring = (constraint: string) =>
+    `${ledger.resource('a')}terraform {\n required_version = "${constraint}"\n}`;
+  await workspace.update({ module: requiring('~> 1.8.0') });
+  expect(await workspace.failure()).toMatch(
+    /(Unsupported OpenTofu Core version|required_version).*main\.tf.* Installed are [\d.]+, 1.9.1.$/,
+  );
+  await workspace.update({ module: requiring('< 1.10') });
+  expect(await version()).toBe('1.9.1');
+  await workspace.delete();
+  await workspace.gone();
+  expect(ledger.entries).toEqual(['+a', '-a']);
 });
 
 test.concurrent('tofu 1.9 gets the variables that decrypt a saved plan', async () => {

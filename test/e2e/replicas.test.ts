@@ -162,7 +162,7 @@ test('a selector gives a deployment its own Workspaces and Leases, and a relabel
   await config.until(({ status }) => status?.users === 1);
 
   await workspace.patch({ metadata: { labels: { team: 'blue' } } });
-  await eventually(() => expect(blue.lines(workspace.uid).join()).toContain('"next":"soon"'));
+  await workspace.untilEvent('WaitingForRun');
   expect(blue.calls(workspace.uid)).toEqual([]);
   ledger.release('a');
   await workspace.ready();

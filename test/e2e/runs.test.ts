@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { eventually, isAlive, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { echo, Ledger, vars } from '../support/modules.ts';
 
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 
 async function inBothScopes<T>(
   make: (tenant: Awaited<ReturnType<typeof cluster.tenant>>, ledger: Ledger) => Promise<T>,

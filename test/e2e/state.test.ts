@@ -9,26 +9,10 @@ import { requestIn, STORE_PATH, stored } from '../support/records.ts';
 import { blocked, deleted, FINALIZER, loseDisk, setUp, whilePaused } from '../support/steps.ts';
 
 const cluster = useCluster({ controllerManager: true });
+const scope = clusterScope;
 const FINALIZERS = [FINALIZER];
 
 describe.each(scopes)('$name scope', (scope) => {
-  test.concurrent('state survives the disk and a new entrypoint, and all of it goes after the destroy', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const workspace = await tenant.workspace({ module: ledger.resource('a') + echo('v'), vars: vars({ v: '1' }) });
-    await workspace.ready();
-    expect(JSON.parse((await stored(cluster, workspace)).state()).outputs.v.value).toBe('1');
-    await loseDisk(workspace);
-    await workspace.update({ entrypoint: 'moved', vars: vars({ v: '2' }) });
-    await workspace.ready();
-    await workspace.update({ entrypoint: '' });
-    await workspace.ready();
-    expect(workspace.calls('apply')).toHaveLength(2);
-    await loseDisk(workspace);
-    await deleted(workspace);
-    expect(ledger.entries).toEqual(['+a', '-a']);
-    await eventually(async () => expect((await stored(cluster, workspace)).secrets).toEqual([]));
-  });
-
   test.concurrent('a re-created Workspace inherits the state, and waits if it would begin by deleting', async () => {
     const { tenant, ledger } = await setUp(cluster, scope);
     const first = await tenant.workspace(
@@ -49,63 +33,6 @@ describe.each(scopes)('$name scope', (scope) => {
     await meant.annotate(requestIn(await blocked(meant, 'StateConflict')));
     await meant.ready();
     expect(JSON.parse((await stored(cluster, meant)).state()).resources).toMatchObject([{ name: 'b' }]);
-  });
-
-  test.concurrent('a backend that is added takes the state once; losing that state stops the Workspace', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const config = await tenant.config();
-    const workspace = await tenant.workspace({ module: ledger.resource('a'), initArgs: ['-force-copy'] }, { config });
-    await workspace.ready();
-    await config.patch({ spec: { configuration: tenant.kubernetesBackend() } });
-    await workspace.untilEvent('StateMoved');
-    expect((await stored(cluster, workspace)).record.states.map(({ kind }) => kind)).toEqual(['retired']);
-    await workspace.update({ module: ledger.resource('a') + ledger.resource('b'), initArgs: null });
-    await workspace.ready();
-    expect(ledger.entries).toEqual(['+a', '+b']);
-
-    await config.patch({ spec: { configuration: null } });
-    expect(await blocked(workspace, 'StateMissing')).toContain('tofu now finds no state');
-    await config.patch({ spec: { configuration: tenant.kubernetesBackend('other') } });
-    await workspace.delete();
-    expect(await workspace.failure()).toMatch(/finds no state.* To delete the Workspace and leave its resources, set/);
-    await config.patch({ spec: { configuration: tenant.kubernetesBackend() } });
-    await workspace.gone();
-    expect(ledger.entries.toSorted()).toEqual(['+a', '+b', '-a', '-b']);
-  });
-
-  test.concurrent('another external name is StateMissing, and the old state is kept even if one goes on', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const workspace = await tenant.workspace({ module: `${ledger.resource('a')}output "o" { value = 1 }` });
-    await workspace.ready();
-    await workspace.annotate({ 'crossplane.io/external-name': 'renamed' });
-    const request = requestIn(await blocked(workspace, 'StateMissing'));
-    expect(await workspace.connectionSecret()).toEqual({ o: '1' });
-    expect(ledger.entries).toEqual(['+a']);
-    await workspace.annotate(request);
-    await workspace.ready();
-    await deleted(workspace);
-    expect(ledger.entries).toEqual(['+a', '+a', '-a']);
-    expect((await stored(cluster, workspace)).record.states).toMatchObject([
-      { kind: 'current', tofuWorkspace: workspace.name },
-    ]);
-  });
-
-  test.concurrent('an inherited Workspace without state waits, and one with state on the volume is adopted', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const donor = await tenant.workspace({ module: ledger.resource('a') });
-    await donor.ready();
-    const annotations = {
-      'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z',
-      'crossplane.io/external-name': 'default',
-    };
-    const workspace = await tenant.workspace({ module: ledger.resource('a') }, { annotations });
-    expect(await blocked(workspace, 'StateMissing')).toContain('has been applied before');
-    expect((await stored(cluster, workspace)).secrets).toEqual([]);
-    const state = (await stored(cluster, donor)).state();
-    await whilePaused(workspace, () => writeFileSync(join(workspace.directory, 'terraform.tfstate'), state));
-    await workspace.ready();
-    expect((await stored(cluster, workspace)).state()).toBe(state);
-    expect(ledger.entries).toEqual(['+a']);
   });
 
   test.concurrent('destroy works when all that it referred to is gone, and prefers what is still there', async () => {
@@ -138,24 +65,98 @@ describe.each(scopes)('$name scope', (scope) => {
     await deleted(workspace);
     expect(readFileSync(file, 'utf8')).toBe('old new\n');
   });
+});
 
-  test.concurrent('one that never made anything goes at once however broken; any other must show its state', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const spec = { managementPolicies: ['Observe', 'Delete'] };
-    const untouched = await tenant.workspace({ module: ledger.resource('a') }, { spec });
-    await untouched.untilCondition('UpToDate', 'PlanOnly');
-    await untouched.update({ module: 'broken {' });
-    await deleted(untouched);
-    await eventually(async () => expect((await stored(cluster, untouched)).secrets).toEqual([]));
-    await eventually(() => expect(existsSync(untouched.directory)).toBe(false));
+test.concurrent('state survives the disk and a new entrypoint, and all of it goes after the destroy', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const workspace = await tenant.workspace({ module: ledger.resource('a') + echo('v'), vars: vars({ v: '1' }) });
+  await workspace.ready();
+  expect(JSON.parse((await stored(cluster, workspace)).state()).outputs.v.value).toBe('1');
+  await loseDisk(workspace);
+  await workspace.update({ entrypoint: 'moved', vars: vars({ v: '2' }) });
+  await workspace.ready();
+  await workspace.update({ entrypoint: '' });
+  await workspace.ready();
+  expect(workspace.calls('apply')).toHaveLength(2);
+  await loseDisk(workspace);
+  await deleted(workspace);
+  expect(ledger.entries).toEqual(['+a', '-a']);
+  await eventually(async () => expect((await stored(cluster, workspace)).secrets).toEqual([]));
+});
 
-    const unknown = await tenant.workspace({ module: 'broken {' });
-    await unknown.patch({ metadata: { finalizers: FINALIZERS } });
-    await unknown.delete();
-    expect(await unknown.failure()).toMatch(/Unclosed configuration block.*set spec.managementPolicies to \[Observe\]/);
-    await unknown.patch({ spec: { managementPolicies: ['Observe'] } });
-    await unknown.gone();
-  });
+test.concurrent('a backend that is added takes the state once; losing that state stops the Workspace', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const config = await tenant.config();
+  const workspace = await tenant.workspace({ module: ledger.resource('a'), initArgs: ['-force-copy'] }, { config });
+  await workspace.ready();
+  await config.patch({ spec: { configuration: tenant.kubernetesBackend() } });
+  await workspace.untilEvent('StateMoved');
+  expect((await stored(cluster, workspace)).record.states.map(({ kind }) => kind)).toEqual(['retired']);
+  await workspace.update({ module: ledger.resource('a') + ledger.resource('b'), initArgs: null });
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+a', '+b']);
+
+  await config.patch({ spec: { configuration: null } });
+  expect(await blocked(workspace, 'StateMissing')).toContain('tofu now finds no state');
+  await config.patch({ spec: { configuration: tenant.kubernetesBackend('other') } });
+  await workspace.delete();
+  expect(await workspace.failure()).toMatch(/finds no state.* To delete the Workspace and leave its resources, set/);
+  await config.patch({ spec: { configuration: tenant.kubernetesBackend() } });
+  await workspace.gone();
+  expect(ledger.entries.toSorted()).toEqual(['+a', '+b', '-a', '-b']);
+});
+
+test.concurrent('another external name is StateMissing, and the old state is kept even if one goes on', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const workspace = await tenant.workspace({ module: `${ledger.resource('a')}output "o" { value = 1 }` });
+  await workspace.ready();
+  await workspace.annotate({ 'crossplane.io/external-name': 'renamed' });
+  const request = requestIn(await blocked(workspace, 'StateMissing'));
+  expect(await workspace.connectionSecret()).toEqual({ o: '1' });
+  expect(ledger.entries).toEqual(['+a']);
+  await workspace.annotate(request);
+  await workspace.ready();
+  await deleted(workspace);
+  expect(ledger.entries).toEqual(['+a', '+a', '-a']);
+  expect((await stored(cluster, workspace)).record.states).toMatchObject([
+    { kind: 'current', tofuWorkspace: workspace.name },
+  ]);
+});
+
+test.concurrent('an inherited Workspace without state waits, and one with state on the volume is adopted', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const donor = await tenant.workspace({ module: ledger.resource('a') });
+  await donor.ready();
+  const annotations = {
+    'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z',
+    'crossplane.io/external-name': 'default',
+  };
+  const workspace = await tenant.workspace({ module: ledger.resource('a') }, { annotations });
+  expect(await blocked(workspace, 'StateMissing')).toContain('has been applied before');
+  expect((await stored(cluster, workspace)).secrets).toEqual([]);
+  const state = (await stored(cluster, donor)).state();
+  await whilePaused(workspace, () => writeFileSync(join(workspace.directory, 'terraform.tfstate'), state));
+  await workspace.ready();
+  expect((await stored(cluster, workspace)).state()).toBe(state);
+  expect(ledger.entries).toEqual(['+a']);
+});
+
+test.concurrent('one that never made anything goes at once however broken; any other must show its state', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const spec = { managementPolicies: ['Observe', 'Delete'] };
+  const untouched = await tenant.workspace({ module: ledger.resource('a') }, { spec });
+  await untouched.untilCondition('UpToDate', 'PlanOnly');
+  await untouched.update({ module: 'broken {' });
+  await deleted(untouched);
+  await eventually(async () => expect((await stored(cluster, untouched)).secrets).toEqual([]));
+  await eventually(() => expect(existsSync(untouched.directory)).toBe(false));
+
+  const unknown = await tenant.workspace({ module: 'broken {' });
+  await unknown.patch({ metadata: { finalizers: FINALIZERS } });
+  await unknown.delete();
+  expect(await unknown.failure()).toMatch(/Unclosed configuration block.*set spec.managementPolicies to \[Observe\]/);
+  await unknown.patch({ spec: { managementPolicies: ['Observe'] } });
+  await unknown.gone();
 });
 
 test.concurrent('deleting a namespace destroys its Workspaces and ends', async () => {

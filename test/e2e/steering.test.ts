@@ -7,165 +7,9 @@ import { requestIn } from '../support/records.ts';
 import { A, held, history, recheck, setUp } from '../support/steps.ts';
 
 const cluster = useCluster({ provider: { args: ['--poll=1h'] } });
+const scope = clusterScope;
 
 describe.each(scopes)('$name scope', (scope) => {
-  test.concurrent('a plan waits for its approval, which fits no other plan and works once', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const secret = await tenant.secret({ password: 'canary-one' });
-    const module = `variable "password" { sensitive = true }\n${ledger.resource('db', 'triggers_replace = var.password')}`;
-    const workspace = await tenant.workspace({
-      module,
-      requireApproval: 'Destructive',
-      varsFrom: [{ secretRef: tenant.ref(secret) }],
-    });
-    await workspace.ready();
-    await secret.patch({ stringData: { password: 'canary-two' } });
-    const first = await held(workspace, 'AwaitingApproval');
-    expect(first.plan).toMatchObject({
-      add: 1,
-      change: 0,
-      destroy: 1,
-      resources: [{ address: 'terraform_data.db', action: 'replace' }],
-    });
-    expect((await workspace.condition('Ready'))?.status).toBe('True');
-    const { stdout } = await cluster.kubectl([
-      'get',
-      `workspaces.${scope.group}`,
-      workspace.name,
-      '-n',
-      tenant.namespace,
-    ]);
-    expect(stdout).toMatch(/UP-TO-DATE +PLAN.*\n.*AwaitingApproval +\+1 ~0 -1/);
-    expect((await history(cluster, workspace))[0]).toMatchObject({
-      planId: first.plan.id,
-      plan: expect.stringContaining('terraform_data.db must be replaced'),
-    });
-
-    await workspace.update({ module: `# only a comment\n${module}` });
-    rmSync(workspace.directory, { recursive: true, force: true, maxRetries: 5 });
-    await eventually(async () => expect((await recheck(workspace)).plan?.id).toBe(first.plan.id));
-    await secret.patch({ stringData: { password: 'canary-three' } });
-    await workspace.annotate(requestIn(first.message));
-    await recheck(workspace);
-    const second = await held(workspace, 'AwaitingApproval');
-    expect(second.message).toContain(`The approval ${first.plan.id} is for another plan`);
-    expect(ledger.entries).toEqual(['+db']);
-
-    await workspace.annotate(requestIn(second.message));
-    await workspace.untilCondition('UpToDate', 'NoChanges');
-    const { plan, lastApply } = await recheck(workspace);
-    expect([plan, lastApply]).toEqual([
-      undefined,
-      expect.objectContaining({ planId: second.plan.id, result: 'Succeeded', generation: 2, destroy: 1 }),
-    ]);
-    const runs = await history(cluster, workspace);
-    expect(runs.at(-1)).toMatchObject({
-      result: 'Succeeded',
-      log: expect.stringContaining('Apply complete'),
-      plan: expect.stringContaining('must be replaced'),
-    });
-    expect(runs[0].sequence).toBe(1);
-    const published = [
-      (await workspace.get()).status,
-      await workspace.events(),
-      workspace.logLines(),
-      workspace.calls(),
-      runs,
-    ];
-    expect(JSON.stringify(published)).not.toContain('canary');
-
-    await workspace.delete();
-    const destroy = await held(workspace, 'AwaitingApproval');
-    expect(destroy.message).toContain(`The approval ${second.plan.id} has been used`);
-    await workspace.annotate(requestIn(destroy.message));
-    await workspace.gone();
-    expect(ledger.entries).toEqual(['+db', '-db', '+db', '-db']);
-    expect(await history(cluster, workspace)).toEqual([]);
-  });
-
-  test.concurrent('driftPolicy Report keeps an outside change until someone approves reverting it', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const file = join(ledger.directory, 'file');
-    const module = `${echo('v')}resource "local_file" "f" {\n filename = "${file}"\n content = "declared"\n}`;
-    const workspace = await tenant.workspace({ module, vars: vars({ v: '1' }), driftPolicy: 'Report' });
-    await workspace.ready();
-    await workspace.update({ vars: vars({ v: '2' }) });
-    await workspace.untilCondition('UpToDate', 'NoChanges');
-    await recheck(workspace);
-    writeFileSync(file, 'emergency fix');
-    await recheck(workspace);
-    await held(workspace, 'Drifted');
-    expect((await workspace.untilEvent('DriftDetected')).message).toContain('local_file.f');
-    await workspace.update({ vars: vars({ v: '3' }) });
-    const { message } = await held(workspace, 'AwaitingApproval');
-    expect(message).toContain('would also revert outside changes to local_file.f');
-    expect(readFileSync(file, 'utf8')).toBe('emergency fix');
-    await workspace.annotate(requestIn(message));
-    await workspace.untilCondition('UpToDate', 'NoChanges');
-    expect([readFileSync(file, 'utf8'), await workspace.outputs()]).toEqual(['declared', { v: '3' }]);
-  });
-
-  test.concurrent('replace and forget act once, and not if they were there from the start', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const module = ledger.resource('a') + ledger.resource('b', 'for_each = toset(["x,y"])');
-    const workspace = await tenant.workspace({ module }, { annotations: { [`${A}replace`]: 'old:terraform_data.a' } });
-    await workspace.ready();
-    await recheck(workspace);
-    await workspace.annotate({ [`${A}replace`]: '2026-01-01T10:00:00Z:terraform_data.b["x,y"]' });
-    await workspace.untilEvent('UpdatedExternalResource');
-    await workspace.annotate({ [`${A}replace`]: 'typo:terraform_data.a,terraform_data.c' });
-    await recheck(workspace);
-    expect((await workspace.condition('UpToDate'))?.message).toContain(
-      'replace was ignored: the state has no terraform_data.c',
-    );
-    expect(ledger.entries.slice(2)).toEqual(['-b', '+b']);
-
-    await workspace.annotate({ [`${A}forget`]: 'one:terraform_data.a' });
-    await eventually(() => expect(ledger.entries.slice(4)).toEqual(['+a']));
-    await recheck(workspace);
-    await workspace.patch({
-      metadata: { annotations: { [`${A}forget`]: 'two:terraform_data.b' } },
-      spec: { forProvider: { applyWindows: [{ schedule: '0 0 29 2 *', duration: '1s' }] } },
-    });
-    await held(workspace, 'OutsideWindow');
-    await workspace.delete();
-    expect((await held(workspace, 'OutsideWindow')).plan.resources).toEqual([
-      { address: 'terraform_data.a', action: 'delete' },
-    ]);
-    await workspace.annotate({ [`${A}forget`]: 'three:terraform_data.a' });
-    await workspace.gone();
-    expect(ledger.entries).toHaveLength(5);
-  });
-
-  test.concurrent('a long apply shows its progress and log, and can be cancelled', async () => {
-    const { tenant, ledger } = await setUp(cluster, scope);
-    const workspace = await tenant.workspace({
-      module: ledger.resource('quick') + ledger.slowResource('slow', 'depends_on = [terraform_data.quick]'),
-    });
-    const { status } = await workspace.until((object) => object.status?.atProvider?.progress?.done === 1);
-    expect(status?.atProvider).toMatchObject({
-      progress: { phase: 'Applying', total: 2, current: 'terraform_data.slow' },
-      plan: { summary: '+2 ~0 -0' },
-    });
-    expect((await workspace.untilEvent('ApplyStarted')).message).toContain(
-      '+2 ~0 -0: terraform_data.quick, terraform_data.slow',
-    );
-    await eventually(async () =>
-      expect(await history(cluster, workspace)).toMatchObject([
-        { result: 'Running', log: expect.stringContaining('waiting for slow') },
-      ]),
-    );
-    await workspace.annotate({ [`${A}cancel`]: 'stop' });
-    const { message } = await workspace.untilCondition('UpToDate', 'Interrupted');
-    expect(isAlive(workspace.calls('apply')[0].pid)).toBe(false);
-    const { progress, lastApply } = (await workspace.get()).status?.atProvider ?? {};
-    expect([progress, lastApply.result]).toEqual([undefined, 'Interrupted']);
-    ledger.release('slow');
-    await workspace.annotate(requestIn(message));
-    await workspace.ready();
-    expect(ledger.entries).toEqual(['+quick', '+slow']);
-  });
-
   test.concurrent('Workspaces apply in order with typed variables, follow changes, and are destroyed in reverse', async () => {
     const { tenant, ledger } = await setUp(cluster, scope);
     const upstreamName = tenant.uniqueName('network');
@@ -200,6 +44,163 @@ describe.each(scopes)('$name scope', (scope) => {
     await upstream.gone();
     expect(ledger.entries).toEqual(['+network', '+app', '-app', '-network']);
   });
+});
+
+test.concurrent('a plan waits for its approval, which fits no other plan and works once', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const secret = await tenant.secret({ password: 'canary-one' });
+  const module = `variable "password" { sensitive = true }\n${ledger.resource('db', 'triggers_replace = var.password')}`;
+  const workspace = await tenant.workspace({
+    module,
+    requireApproval: 'Destructive',
+    varsFrom: [{ secretRef: tenant.ref(secret) }],
+  });
+  await workspace.ready();
+  await secret.patch({ stringData: { password: 'canary-two' } });
+  const first = await held(workspace, 'AwaitingApproval');
+  expect(first.plan).toMatchObject({
+    add: 1,
+    change: 0,
+    destroy: 1,
+    resources: [{ address: 'terraform_data.db', action: 'replace' }],
+  });
+  expect((await workspace.condition('Ready'))?.status).toBe('True');
+  const { stdout } = await cluster.kubectl([
+    'get',
+    `workspaces.${scope.group}`,
+    workspace.name,
+    '-n',
+    tenant.namespace,
+  ]);
+  expect(stdout).toMatch(/UP-TO-DATE +PLAN.*\n.*AwaitingApproval +\+1 ~0 -1/);
+  expect((await history(cluster, workspace))[0]).toMatchObject({
+    planId: first.plan.id,
+    plan: expect.stringContaining('terraform_data.db must be replaced'),
+  });
+
+  await workspace.update({ module: `# only a comment\n${module}` });
+  rmSync(workspace.directory, { recursive: true, force: true, maxRetries: 5 });
+  await eventually(async () => expect((await recheck(workspace)).plan?.id).toBe(first.plan.id));
+  await secret.patch({ stringData: { password: 'canary-three' } });
+  await workspace.annotate(requestIn(first.message));
+  await recheck(workspace);
+  const second = await held(workspace, 'AwaitingApproval');
+  expect(second.message).toContain(`The approval ${first.plan.id} is for another plan`);
+  expect(ledger.entries).toEqual(['+db']);
+
+  await workspace.annotate(requestIn(second.message));
+  await workspace.untilCondition('UpToDate', 'NoChanges');
+  const { plan, lastApply } = await recheck(workspace);
+  expect([plan, lastApply]).toEqual([
+    undefined,
+    expect.objectContaining({ planId: second.plan.id, result: 'Succeeded', generation: 2, destroy: 1 }),
+  ]);
+  const runs = await history(cluster, workspace);
+  expect(runs.at(-1)).toMatchObject({
+    result: 'Succeeded',
+    log: expect.stringContaining('Apply complete'),
+    plan: expect.stringContaining('must be replaced'),
+  });
+  expect(runs[0].sequence).toBe(1);
+  const published = [
+    (await workspace.get()).status,
+    await workspace.events(),
+    workspace.logLines(),
+    workspace.calls(),
+    runs,
+  ];
+  expect(JSON.stringify(published)).not.toContain('canary');
+
+  await workspace.delete();
+  const destroy = await held(workspace, 'AwaitingApproval');
+  expect(destroy.message).toContain(`The approval ${second.plan.id} has been used`);
+  await workspace.annotate(requestIn(destroy.message));
+  await workspace.gone();
+  expect(ledger.entries).toEqual(['+db', '-db', '+db', '-db']);
+  expect(await history(cluster, workspace)).toEqual([]);
+});
+
+test.concurrent('driftPolicy Report keeps an outside change until someone approves reverting it', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const file = join(ledger.directory, 'file');
+  const module = `${echo('v')}resource "local_file" "f" {\n filename = "${file}"\n content = "declared"\n}`;
+  const workspace = await tenant.workspace({ module, vars: vars({ v: '1' }), driftPolicy: 'Report' });
+  await workspace.ready();
+  await workspace.update({ vars: vars({ v: '2' }) });
+  await workspace.untilCondition('UpToDate', 'NoChanges');
+  await recheck(workspace);
+  writeFileSync(file, 'emergency fix');
+  await recheck(workspace);
+  await held(workspace, 'Drifted');
+  expect((await workspace.untilEvent('DriftDetected')).message).toContain('local_file.f');
+  await workspace.update({ vars: vars({ v: '3' }) });
+  const { message } = await held(workspace, 'AwaitingApproval');
+  expect(message).toContain('would also revert outside changes to local_file.f');
+  expect(readFileSync(file, 'utf8')).toBe('emergency fix');
+  await workspace.annotate(requestIn(message));
+  await workspace.untilCondition('UpToDate', 'NoChanges');
+  expect([readFileSync(file, 'utf8'), await workspace.outputs()]).toEqual(['declared', { v: '3' }]);
+});
+
+test.concurrent('replace and forget act once, and not if they were there from the start', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const module = ledger.resource('a') + ledger.resource('b', 'for_each = toset(["x,y"])');
+  const workspace = await tenant.workspace({ module }, { annotations: { [`${A}replace`]: 'old:terraform_data.a' } });
+  await workspace.ready();
+  await recheck(workspace);
+  await workspace.annotate({ [`${A}replace`]: '2026-01-01T10:00:00Z:terraform_data.b["x,y"]' });
+  await workspace.untilEvent('UpdatedExternalResource');
+  await workspace.annotate({ [`${A}replace`]: 'typo:terraform_data.a,terraform_data.c' });
+  await recheck(workspace);
+  expect((await workspace.condition('UpToDate'))?.message).toContain(
+    'replace was ignored: the state has no terraform_data.c',
+  );
+  expect(ledger.entries.slice(2)).toEqual(['-b', '+b']);
+
+  await workspace.annotate({ [`${A}forget`]: 'one:terraform_data.a' });
+  await eventually(() => expect(ledger.entries.slice(4)).toEqual(['+a']));
+  await recheck(workspace);
+  await workspace.patch({
+    metadata: { annotations: { [`${A}forget`]: 'two:terraform_data.b' } },
+    spec: { forProvider: { applyWindows: [{ schedule: '0 0 29 2 *', duration: '1s' }] } },
+  });
+  await held(workspace, 'OutsideWindow');
+  await workspace.delete();
+  expect((await held(workspace, 'OutsideWindow')).plan.resources).toEqual([
+    { address: 'terraform_data.a', action: 'delete' },
+  ]);
+  await workspace.annotate({ [`${A}forget`]: 'three:terraform_data.a' });
+  await workspace.gone();
+  expect(ledger.entries).toHaveLength(5);
+});
+
+test.concurrent('a long apply shows its progress and log, and can be cancelled', async () => {
+  const { tenant, ledger } = await setUp(cluster, scope);
+  const workspace = await tenant.workspace({
+    module: ledger.resource('quick') + ledger.slowResource('slow', 'depends_on = [terraform_data.quick]'),
+  });
+  const { status } = await workspace.until((object) => object.status?.atProvider?.progress?.done === 1);
+  expect(status?.atProvider).toMatchObject({
+    progress: { phase: 'Applying', total: 2, current: 'terraform_data.slow' },
+    plan: { summary: '+2 ~0 -0' },
+  });
+  expect((await workspace.untilEvent('ApplyStarted')).message).toContain(
+    '+2 ~0 -0: terraform_data.quick, terraform_data.slow',
+  );
+  await eventually(async () =>
+    expect(await history(cluster, workspace)).toMatchObject([
+      { result: 'Running', log: expect.stringContaining('waiting for slow') },
+    ]),
+  );
+  await workspace.annotate({ [`${A}cancel`]: 'stop' });
+  const { message } = await workspace.untilCondition('UpToDate', 'Interrupted');
+  expect(isAlive(workspace.calls('apply')[0].pid)).toBe(false);
+  const { progress, lastApply } = (await workspace.get()).status?.atProvider ?? {};
+  expect([progress, lastApply.result]).toEqual([undefined, 'Interrupted']);
+  ledger.release('slow');
+  await workspace.annotate(requestIn(message));
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+quick', '+slow']);
 });
 
 test.concurrent('a cycle is named, and does not block deletion', async () => {

@@ -1,135 +1,38 @@
-import { randomBytes, randomUUID } from 'node:crypto';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
-import fc from 'fast-check';
+import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { familyOf } from '../../src/api/kinds.ts';
-import { ApiError, KubeClient } from '../../src/kube/client.ts';
 import { Editor } from '../../src/kube/editor.ts';
-import { Claim } from '../../src/state/claim.ts';
-import { identifyProcess } from '../../src/state/liveness.ts';
-import { LocalState } from '../../src/state/local-state.ts';
+import { LocalRunner } from '../../src/runner/local-runner.ts';
+import { NO_STATE } from '../../src/runner/protocol/state.ts';
+import { identifyProcess } from '../../src/runner/system/liveness.ts';
+import { Layout } from '../../src/runner/workdir/layout.ts';
+import { Workdir } from '../../src/runner/workdir/workdir.ts';
 import { Store } from '../../src/state/store.ts';
+import { markMoved } from '../../src/state/transitions/moves.ts';
 import { spendApproval } from '../../src/state/transitions/requests.ts';
-import { NO_STATE } from '../../src/tofu/state.ts';
-import { acquireClaim } from '../../src/workspace/apply/claimed.ts';
+import { receiveState } from '../../src/workspace/moves/receive.ts';
+import { RunClaim } from '../../src/workspace/run/claim.ts';
+import { claimRun } from '../../src/workspace/run/execute.ts';
+import { WorkdirCleanup } from '../../src/workspace/workdir-cleanup.ts';
 import { namespacedScope, providerNamespace, useCluster } from '../support/index.ts';
 import { stored } from '../support/records.ts';
+import { stateOf, storeRig } from '../support/store-rig.ts';
 
 const cluster = useCluster({ provider: false });
-
-interface Fault {
-  /** Counts requests from 0. */
-  step: number;
-  /** Whether that request takes effect, and only its answer is lost. */
-  goesThrough: boolean;
-  /** Whether all later requests fail as well, as when the process dies. */
-  lasts: boolean;
-}
-
-/** A client for the real API server that fails on cue. */
-function faultyClient(fault?: Fault) {
-  const config = new KubeConfig();
-  config.loadFromFile(cluster.providerKubeconfig);
-  const client = new KubeClient(config, { userAgent: 'test' });
-  const counter = { steps: 0 };
-  for (const method of ['get', 'create', 'replace', 'delete']) {
-    const real = client[method].bind(client);
-    client[method] = async (...args) => {
-      const step = counter.steps++;
-      if (!fault || step < fault.step || (step > fault.step && !fault.lasts)) return real(...args);
-      if (step === fault.step && fault.goesThrough) await real(...args);
-      throw new ApiError(0, 'injected');
-    };
-  }
-  return { client, counter };
-}
+const { faultyClient, disk } = storeRig(cluster);
 
 const self = await identifyProcess();
 const someRun = { operation: 'apply', process: self, who: [], startedAt: '', expiresAt: '', graceMs: 0, journal: {} };
 const someVersion = { lineage: 'one', serial: 1, savedAt: '', blob: { id: 'b', parts: 1, bytes: 1, sha256: '' } };
 
-const stateOf = (serial: number, bytes = 10) =>
-  JSON.stringify({ version: 4, serial, lineage: 'one', filler: randomBytes(bytes).toString('base64') });
-
-/** One pod's disk. Each call stands for a new process on it. */
-function disk(workspace: { name: string }, tofuWorkspace = 'default') {
-  const file = join(cluster.tempDirectory(), 'terraform.tfstate');
-  const note = { file, tofuWorkspace };
-  const open = async (fault?: Fault) => {
-    const { client, counter } = faultyClient(fault);
-    const record = new Store(client, providerNamespace).recordOf(workspace);
-    await record.reload();
-    return {
-      counter,
-      record,
-      local: new LocalState(record, note, async (changed) => void Object.assign(note, changed)),
-    };
-  };
-  return {
-    open,
-    write: (content: string) => writeFileSync(file, content),
-    save: async (content?: string, fault?: Fault) => {
-      if (content) writeFileSync(file, content);
-      const { local, counter } = await open(fault);
-      await local.save();
-      return counter.steps;
-    },
-    sync: async () => {
-      const { local } = await open();
-      await local.save();
-      await local.restore();
-      return readFileSync(file, 'utf8');
-    },
-  };
-}
-
-test('20 MB that do not compress come back whole, and history is capped by bytes', async () => {
-  const workspace = { name: 'large' };
-  const [pod, content] = [disk(workspace), stateOf(3, 20_000_000)];
-  for (const each of [stateOf(1, 14_000_000), stateOf(2, 20_000_000), content]) await pod.save(each);
-  expect((await disk(workspace).sync()) === content).toBe(true);
-  const { states } = (await pod.open()).record.value;
-  expect(states.map(({ kind, serial }) => `${kind} ${serial}`)).toEqual(['current 3', 'earlier 2']);
-  expect(states[0].blob.parts).toBeGreaterThan(20);
-});
-
-test('a failure at any step of a save leaves the old state or the new, and the next save completes it', async () => {
-  const workspace = { name: 'steps' };
-  const pod = disk(workspace);
-  let serial = 0;
-  while (serial < 6) await pod.save(stateOf(++serial));
-  let before = stateOf(++serial, 1_000_000);
-  const steps = await pod.save(before);
-  expect(steps).toBeGreaterThan(4);
-  for (let step = 0; step < steps; step++) {
-    for (const goesThrough of [false, true]) {
-      const next = stateOf(++serial, 1_000_000);
-      await pod.save(next, { step, goesThrough, lasts: true }).catch(() => {});
-      expect([before, next].includes(await disk(workspace).sync()), `step ${step}`).toBe(true);
-      await pod.save();
-      expect((await disk(workspace).sync()) === next, `step ${step}`).toBe(true);
-      before = next;
-    }
-  }
-  const { record } = await pod.open();
-  expect(record.value.states.map(({ kind }) => kind)).toEqual(['current', ...Array(5).fill('earlier')]);
-
-  const named = 1 + record.value.states.reduce((sum, { blob }) => sum + blob.parts, 0);
-  const sweep = () => new Store(faultyClient().client, providerNamespace).sweep(async () => true);
-  await sweep();
-  expect((await stored(cluster, workspace)).secrets.length).toBeGreaterThan(named);
-  const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 7_200_000);
-  await sweep().finally(() => clock.mockRestore());
-  expect((await stored(cluster, workspace)).secrets).toHaveLength(named);
-});
-
 test('a part without a record is collected a week after it is found without a Workspace too', async () => {
   const workspace = { name: 'written-late' };
   const store = new Store(faultyClient().client, providerNamespace);
-  const { blobs } = store.recordOf(workspace);
-  const blob = await blobs.put(Buffer.from('inputs of a pass that was overtaken'));
+  const { blobs } = await store.load(workspace);
+  const blob = await blobs.put(Buffer.from('inputs of a reconcile that was overtaken'));
   const staysAfter = async (days: number, isGone: boolean) => {
     const clock = vi.spyOn(performance, 'now').mockReturnValue(days * 86_400_000);
     await store.sweep(async ({ name }) => isGone && name === workspace.name).finally(() => clock.mockRestore());
@@ -144,7 +47,7 @@ test('a record that was read before someone saved into it is not removed', async
   const workspace = { name: 'reborn' };
   const pod = disk(workspace);
   const { record: stale } = await pod.open();
-  await stale.update((value) => Object.assign(value, { pristine: true }));
+  await stale.update((value) => Object.assign(value, { nothingToDestroy: true }));
   const state = stateOf(1);
   await pod.save(state);
   await stale.remove();
@@ -175,43 +78,6 @@ test("a pod that returns after its base has left the history cannot replace its 
   ]);
 });
 
-test('whatever two pods do and however their saves fail, no saved state is replaced by one that does not follow from it', async () => {
-  const fault = fc.record({ step: fc.nat(5), goesThrough: fc.boolean(), lasts: fc.boolean() });
-  const action = fc.record({
-    pod: fc.nat(1),
-    kind: fc.constantFrom('apply', 'apply', 'halfWrite', 'sync'),
-    fault: fc.option(fault, { freq: 2, nil: undefined }),
-  });
-  const property = fc.asyncProperty(fc.array(action, { minLength: 5, maxLength: 10 }), async (actions) => {
-    const workspace = { name: randomUUID() };
-    const pods = [disk(workspace), disk(workspace)];
-    // Each state lists the steps that led to it.
-    const encode = (steps: number[]) => JSON.stringify({ serial: steps.length, lineage: 'one', steps });
-    await pods[0].save(encode([-1]));
-    const onDisk = [[-1], JSON.parse(await pods[1].sync()).steps];
-    let current = [-1];
-    for (const [index, { pod, kind, fault }] of actions.entries()) {
-      if (kind === 'halfWrite') await pods[pod].save(encode([...onDisk[pod], index]).slice(0, 30));
-      if (kind === 'apply') {
-        onDisk[pod] = [...onDisk[pod], index];
-        await pods[pod].save(encode(onDisk[pod]), fault).catch(() => {});
-      } else {
-        const unsaved = kind === 'sync' ? onDisk[pod] : [-1];
-        onDisk[pod] = JSON.parse(await pods[pod].sync()).steps;
-        const { record } = await pods[pod].open();
-        const kept = await Promise.all(
-          record.value.states.map(async ({ blob }) => JSON.parse(String(await record.blobs.get(blob))).steps),
-        );
-        expect(kept.flat()).toContain(unsaved.at(-1));
-      }
-      const now = JSON.parse(await disk(workspace).sync()).steps;
-      expect(now.slice(0, current.length)).toEqual(current);
-      current = now;
-    }
-  });
-  await fc.assert(property, { seed: 5, numRuns: 25, endOnFailure: true });
-});
-
 test.for([
   ["during another's run", { id: 'other' }, 'side'],
   ['after its run was given up for dead, with nothing done since', { id: 'late', ended: 'interrupted' }, 'current'],
@@ -225,7 +91,7 @@ test.for([
 });
 
 test.for([
-  ['nothing', () => {}, expect.any(Claim)],
+  ['nothing', () => {}, 'claimed'],
   ['a pause', ({ handle }) => handle.annotate({ 'crossplane.io/paused': 'true' }), 'again'],
   ['a new object of its name', ({ other }) => other.update((value) => Object.assign(value, { uid: 'new' })), 'retry'],
   [
@@ -236,40 +102,36 @@ test.for([
 ])('a run is claimed only if nothing has come since its plan: %s', async ([, meanwhile, result]) => {
   const handle = await (await cluster.tenant(namespacedScope)).workspace({ module: '' });
   const [workspace, { client }] = [await handle.get(), faultyClient()];
-  const [record, other] = [1, 2].map(() => new Store(client, providerNamespace).recordOf(workspace.metadata));
-  await record.update((value) => Object.assign(value, { uid: handle.uid, pristine: true }));
+  const [record, other] = await Promise.all(
+    [1, 2].map(() => new Store(client, providerNamespace).load(workspace.metadata)),
+  );
+  await record.update((value) => Object.assign(value, { uid: handle.uid, nothingToDestroy: true }));
   await other.reload();
   await meanwhile({ handle, other });
   const never = new AbortController().signal;
-  const pass = {
-    workspace,
-    record,
-    editor: new Editor(client, familyOf(workspace.metadata).workspace, workspace),
-    workdir: { freeBytes: async () => 2 ** 30, initialized: { tofuWorkspace: 'w' } },
-    services: { process: self, settings: { claimTtlMs: 60_000 } },
-    signal: never,
-    shutdown: never,
-  };
-  const claim = await acquireClaim(pass, 'apply', NO_STATE, (value) =>
-    Object.assign(value, { approvals: { count: 1 } }),
-  );
-  expect(claim).toEqual(result);
+  const managed = { workspace, record, editor: new Editor(client, familyOf(workspace.metadata).workspace, workspace) };
+  const module = { tofu: { signals: { plans: never } }, tofuWorkspace: 'w', lockSignatures: [] };
+  const host = { process: self, claimTtlMs: 60_000, shutdown: never };
+  const request = { operation: 'apply', before: NO_STATE, spending: [spendApproval('plan')] };
+  const { next = 'claimed' } = await claimRun(managed, module, host, request);
+  expect(next).toBe(result);
   await other.reload();
-  const { run, approvals, pristine } = other.value;
-  expect([run, approvals, pristine === false].map(Boolean)).toEqual(Array(3).fill(claim instanceof Claim));
+  const { run, approvals, nothingToDestroy } = other.value;
+  expect([run, approvals, !nothingToDestroy].map(Boolean)).toEqual(Array(3).fill(next === 'claimed'));
 });
 
 /** The claim of a run with a backend, which another pod has closed since. */
 async function claimClosedBySuccessor(name: string) {
   const pod = disk({ name });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claim = new Claim({
+  const claim = new RunClaim({
     record,
     process: self,
     ttlMs: 60_000,
     operation: 'apply',
     state: NO_STATE,
     hasBackend: true,
+    lockSignatures: [],
   });
   await claim.acquire(() => true);
   await successor.reload();
@@ -280,11 +142,8 @@ async function claimClosedBySuccessor(name: string) {
 test('a run that another pod has closed still reports what it made, and the lock that it held', async () => {
   const { claim, successor } = await claimClosedBySuccessor('thawed');
   const at = new Date().toISOString();
-  claim.note({
-    type: 'apply_complete',
-    '@timestamp': at,
-    hook: { action: 'create', resource: { addr: 'a.b' }, id_value: 'made' },
-  });
+  claim.note({ type: 'begun', at });
+  claim.note({ type: 'resource', address: 'a.b', action: 'create', step: 'complete', id: 'made' });
   await claim.release('interrupted', () => {});
   await successor.reload();
   expect(successor.value).toMatchObject({ unrecorded: [{ address: 'a.b', id: 'made' }], lockEvidence: { to: at } });
@@ -307,17 +166,18 @@ test('a state that was saved beside a backend, and never moved there, outlasts t
 test("a time-out that fires after a freeze does not let tofu save over a successor's state", async () => {
   const { claim } = await claimClosedBySuccessor('timed-out');
   const signals = [];
-  for (const name of ['interrupted', 'killed']) claim[name].addEventListener('abort', () => signals.push(name));
+  for (const name of ['interrupt', 'kill']) claim.signals[name].addEventListener('abort', () => signals.push(name));
   const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000);
   await claim.stop(new Error('timed out')).finally(() => clock.mockRestore());
   await claim.release('interrupted');
-  expect(signals).toEqual(['killed', 'interrupted']);
+  expect(signals).toEqual(['kill', 'interrupt']);
 });
 
 test('a refund gives back what its own run spent, and nothing that a successor has spent since', async () => {
   const pod = disk({ name: 'refund' });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claimOn = (on) => new Claim({ record: on, process: self, ttlMs: 60_000, operation: 'apply', state: NO_STATE });
+  const claimOn = (on) =>
+    new RunClaim({ record: on, process: self, ttlMs: 60_000, operation: 'apply', state: NO_STATE, lockSignatures: [] });
   const [first, second] = [claimOn(record), claimOn(successor)];
   await first.acquire(() => true, spendApproval('first'));
   await successor.reload();
@@ -327,4 +187,45 @@ test('a refund gives back what its own run spent, and nothing that a successor h
   expect(record.value.approvals).toEqual({ count: 2, last: 'second' });
   await second.refund();
   expect(successor.value.approvals).toEqual({ count: 1, last: 'first' });
+});
+
+test('a move does not go on once another Workspace has marked the source, while its directory was being saved', async () => {
+  const tenant = await cluster.tenant(namespacedScope);
+  const handle = await tenant.workspace({ module: '' }, { annotations: { 'opentofu.upbound.io/moved-from': 'old' } });
+  const [workspace, { client }] = [await handle.get(), faultyClient()];
+  const store = new Store(client, providerNamespace);
+  const old = { namespace: tenant.namespace, name: 'old' };
+  await disk(old, 'old').save(stateOf(1));
+  const source = await store.load(old);
+  await source.update((value) => Object.assign(value, { uid: 'old', run: { ...someRun, id: 'r', ended: 'failed' } }));
+  const nothing = async () => undefined;
+  const open = async () => {
+    await source.update(markMoved({ to: `${tenant.namespace}/another`, externalName: 'old' }));
+    return { localStateNote: nothing, inspectStateFile: nothing, close: nothing };
+  };
+  const editor = new Editor(client, familyOf(workspace.metadata).workspace, workspace);
+  const managed = { workspace, editor, permissions: {}, record: await store.load(workspace.metadata) };
+  const peers = { store, get: nothing, index: { filter: () => [] } };
+  expect(await receiveState(managed, peers, { runner: { open } }).next()).toMatchObject({ value: { next: 'soon' } });
+  expect([(await stored(cluster, handle)).record, (await stored(cluster, old)).record.states.length]).toEqual([
+    undefined,
+    1,
+  ]);
+});
+
+test.for([
+  ['goes', '', false],
+  ['stays if it has an errored state that is cut short', '{"version": 4, "resources": [', true],
+])('the directory of a Workspace that is gone %s', async ([, errored, stays]) => {
+  const [root, uid, { client }] = [cluster.tempDirectory(), randomUUID(), faultyClient()];
+  const workdir = new Workdir(new Layout(root), uid);
+  await workdir.create();
+  await workdir.markInitialized({ directory: workdir.path, tofuWorkspace: 'w' });
+  writeFileSync(join(workdir.path, 'errored.tfstate'), errored);
+  vi.stubEnv('XP_TF_DIR', root);
+  const log = pino({ enabled: false });
+  const runner = await LocalRunner.start({ controller: self, claimTtlMs: 60_000 }, log);
+  const cleanup = new WorkdirCleanup({ client, store: new Store(client, providerNamespace), host: { runner, log } });
+  cleanup.add('default/gone', uid);
+  expect([await cleanup.cleanUp('default/gone'), existsSync(workdir.path)]).toEqual([true, stays]);
 });

@@ -3,14 +3,14 @@ import { join } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import { expect, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
-import { LocalState } from '../../src/state/local-state.ts';
+import { Layout } from '../../src/runner/workdir/layout.ts';
+import { Workdir } from '../../src/runner/workdir/workdir.ts';
 import { Store } from '../../src/state/store.ts';
 import { isUsed } from '../../src/state/transitions/requests.ts';
-import { Layout } from '../../src/workdir/layout.ts';
-import { Workdir } from '../../src/workdir/workdir.ts';
-import { ownershipOf } from '../../src/workspace/guard/ownership.ts';
-import { recallInputs } from '../../src/workspace/site/keepsakes.ts';
+import { lastAppliedInputs } from '../../src/workspace/inputs/snapshot.ts';
+import { ownershipOf } from '../../src/workspace/model/ownership.ts';
 import { providerNamespace, useCluster } from '../support/index.ts';
+import { localStateIn } from '../support/local-state.ts';
 
 // The fixtures are what a real provider stored. They never change: a new version gets new ones.
 
@@ -26,12 +26,12 @@ async function storeWith(fixture: string): Promise<Store> {
 }
 
 test('a record of version 1 opens whole, and a later one is refused', async () => {
-  const record = (await storeWith('record-v1.json')).recordOf(NAME);
-  await record.reload();
+  const record = await (await storeWith('record-v1.json')).load(NAME);
   const { value, blobs } = record;
   expect(value).toMatchObject({
     uid: UID,
-    binding: { applied: true },
+    binding: { applied: true, hasBackend: false },
+    nothingToDestroy: false,
     states: [{ kind: 'current' }, { kind: 'earlier' }],
     run: { journal: { 'terraform_data.quick': { status: 'made' }, 'terraform_data.slow': { status: 'started' } } },
     unrecorded: [{ address: 'terraform_data.quick', id: expect.any(String) }, { address: 'terraform_data.slow' }],
@@ -40,10 +40,10 @@ test('a record of version 1 opens whole, and a later one is refused', async () =
   });
   const request = { annotation: 'opentofu.upbound.io/replace', addresses: [] };
   expect(['1', '3'].map((token) => isUsed(value, { ...request, token }))).toEqual([true, false]);
-  expect(await recallInputs(record)).toMatchObject({ 'Secret default/fixture k': 'dmFsdWU=' });
+  expect(await lastAppliedInputs(record)).toMatchObject({ 'Secret default/fixture k': 'dmFsdWU=' });
   expect(String(await blobs.get(value.sensitiveOutputs))).toBe('{"token":{"n":9007199254740993}}');
-  const file = join(cluster.tempDirectory(), 'terraform.tfstate');
-  await new LocalState(record, { file, tofuWorkspace: 'fixture' }, async () => {}).restore();
+  const { file, open } = localStateIn(cluster.tempDirectory(), 'fixture');
+  await (await open(record)).restore();
   expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({ lineage: value.binding.lineage, serial: 2 });
 
   await record.update((later) => Object.assign(later, { version: 2 }));
@@ -52,13 +52,12 @@ test('a record of version 1 opens whole, and a later one is refused', async () =
 
 test('a record of version 2 still says where its state went, and the state opens there', async () => {
   const store = await storeWith('record-v2.json');
-  const [old, renamed] = ['old', 'new'].map((name) => store.recordOf({ namespace: 't9f0878ac', name }));
-  await Promise.all([old.reload(), renamed.reload()]);
+  const [old, renamed] = await Promise.all(['old', 'new'].map((name) => store.load({ namespace: 't9f0878ac', name })));
   const { uid } = renamed.value.movedFrom;
   expect(old.value).toMatchObject({ version: 2, moved: { to: 't9f0878ac/new', uid, isComplete: true }, states: [] });
   expect(ownershipOf(old.value, { metadata: { uid } })).toMatchObject({ role: 'Moved', onDeletion: 'leave' });
-  const file = join(cluster.tempDirectory(), 'terraform.tfstate');
-  await new LocalState(renamed, { file, tofuWorkspace: 'old' }, async () => {}).restore();
+  const { file, open } = localStateIn(cluster.tempDirectory(), 'old');
+  await (await open(renamed)).restore();
   expect(JSON.parse(readFileSync(file, 'utf8')).resources).toMatchObject([{ type: 'terraform_data', name: 'a' }]);
 
   await old.update((later) => Object.assign(later, { version: 3 }));

@@ -42,7 +42,7 @@ describe.each(capturedVersions())('an upgrade from %s', (version) => {
       recordsBefore.set(metadata, await stored(cluster, metadata));
     await cluster.startProvider({ env: providerEnvironment(cluster, outside) });
 
-    // The restored status would pass most checks, so each Workspace gets the pass of a restart and then another.
+    // The restored status would pass most checks, so each Workspace gets the reconcile of a restart and then another.
     const checks = workspaces.map(async ({ metadata: { name } }) => {
       const workspace = handle(name);
       await workspace.until(() => workspace.calls().length > 0);

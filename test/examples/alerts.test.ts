@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { Sandbox } from '../cluster/sandbox.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { ensurePromtool } from '../tools/promtool.ts';
 import { firstOf } from './manifests.ts';
 
@@ -88,7 +88,7 @@ const faults = [
     change: { [longestPass]: 1860 },
     minutes: 5,
     labels: { severity: 'warning' },
-    summary: 'A pass has been running for 31m 0s.',
+    summary: 'A reconcile has been running for 31m 0s.',
   },
   {
     alert: 'TofuProviderDown',

@@ -9,7 +9,7 @@ import { examplePath } from './manifests.ts';
 
 // The users `dev` and `lead` may both write every kind. Only `lead` has the example's role.
 
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 const A = 'opentofu.upbound.io/';
 const guarded = ['approve', 'acknowledge', 'forget', 'unlock', 'import', 'moved-from', 'moved-to'];
 const refusal = 'only those who may approve';

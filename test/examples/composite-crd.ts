@@ -1,4 +1,4 @@
-import { installCrds } from '../cluster/crds.ts';
+import { installCrds } from '../../src/dev/cluster/crds.ts';
 import type { TestCluster } from '../support/index.ts';
 import { firstOf } from './manifests.ts';
 

@@ -3,7 +3,7 @@ import { collectionPath, useCluster } from '../support/index.ts';
 import { installCompositeCrd } from './composite-crd.ts';
 import { exampleFiles, firstOf } from './manifests.ts';
 
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 const database = firstOf('composite/database.yaml');
 const path = `${collectionPath(database.apiVersion, database.kind, 'default')}?dryRun=All&fieldValidation=Strict`;
 const validate = async (fields) => JSON.parse(await cluster.api.text('POST', path, { ...database, ...fields }));

@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
+import type { Manifest } from '../../src/dev/cluster/api-client.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
 import { parseFlags } from '../../src/process/flags.ts';
-import type { Manifest } from '../cluster/api-client.ts';
-import { reservePorts } from '../cluster/ports.ts';
 import { collectionPath, useCluster, WorkspaceHandle } from '../support/index.ts';
 import { exampleFiles, firstOf, readExample } from './manifests.ts';
 
-const cluster = useCluster();
+const cluster = useCluster({ ownApiServer: true });
 const isOurs = ({ apiVersion }: Manifest): boolean => /^opentofu(\.m)?\.upbound\.io\//.test(apiVersion);
 const filesWithOurKinds = exampleFiles().filter((file) => readExample(file).some(isOurs));
 

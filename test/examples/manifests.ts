@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
-import type { Manifest } from '../cluster/api-client.ts';
-import { projectRoot } from '../tools/index.ts';
+import type { Manifest } from '../../src/dev/cluster/api-client.ts';
+import { projectRoot } from '../../src/dev/tools/index.ts';
 
 export function examplePath(file: string): string {
   return join(projectRoot, 'examples', file);

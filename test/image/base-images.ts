@@ -11,8 +11,8 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
 import { ensurePackagingTool } from '../package/tools.ts';
-import { currentInstallation } from '../tools/index.ts';
 import type { Buildah } from './buildah.ts';
 
 const suite = 'trixie';

@@ -1,9 +1,9 @@
 import { join, relative } from 'node:path';
 import { execa } from 'execa';
 import { OciLayout } from '../../package/oci.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { currentInstallation, ensureTools, pins, projectRoot } from '../../src/dev/tools/index.ts';
 import type { WebServer } from '../servers/web.ts';
-import { currentInstallation, ensureTools, pins, projectRoot } from '../tools/index.ts';
 import { makeBaseImages } from './base-images.ts';
 import { buildahIn } from './buildah.ts';
 import { serveTofuRelease } from './releases.ts';

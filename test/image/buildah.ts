@@ -1,5 +1,5 @@
 import { execa } from 'execa';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 
 export type Buildah = (...args: string[]) => Promise<string>;
 

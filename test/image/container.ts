@@ -1,9 +1,9 @@
 import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { execa } from 'execa';
-import type { ControlPlane } from '../cluster/control-plane.ts';
-import type { Daemon, Exit } from '../cluster/daemon.ts';
-import { providerNamespace } from '../cluster/provider-identity.ts';
+import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
+import type { Daemon, Exit } from '../../src/dev/cluster/daemon.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import type { UnpackedImage } from './build-image.ts';
 
 /** The parts of a pod's spec that matter to the image. */

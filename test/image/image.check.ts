@@ -2,19 +2,19 @@ import { existsSync, readdirSync, readFileSync, realpathSync, writeFileSync } fr
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
+import { projectRoot } from '../../src/dev/tools/index.ts';
 import { manifest } from '../package/checkout.ts';
 import { Repository, serveGit } from '../servers/git.ts';
 import { startSshd } from '../servers/sshd.ts';
 import { file, WebServer } from '../servers/web.ts';
 import { ensureTools, namespacedScope, pins, poll, useCluster } from '../support/index.ts';
-import { projectRoot } from '../tools/index.ts';
 import { buildImage, type UnpackedImage } from './build-image.ts';
 import { checkPrerequisites } from './buildah.ts';
 import { Container, type ContainerOptions, volumeWith } from './container.ts';
 import { serveTofuRelease } from './releases.ts';
 
 beforeAll(checkPrerequisites);
-const cluster = useCluster({ provider: false });
+const cluster = useCluster({ provider: false, ownApiServer: true });
 const web = new WebServer();
 const containers: Container[] = [];
 let image: UnpackedImage;

@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, expect, test } from 'vitest';
-import { Sandbox } from '../cluster/sandbox.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { copyCheckout, manifest } from '../package/checkout.ts';
 
 const sandbox = new Sandbox();

@@ -2,8 +2,8 @@ import { copyFileSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
+import { projectRoot } from '../../src/dev/tools/index.ts';
 import { ensureTools, namespacedScope, providerExecutable, providerNamespace, useCluster } from '../support/index.ts';
-import { projectRoot } from '../tools/index.ts';
 import { ensurePackagingTool } from './tools.ts';
 
 const cluster = useCluster({ provider: false });

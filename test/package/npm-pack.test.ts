@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { extract } from 'tar';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Sandbox } from '../cluster/sandbox.ts';
-import { projectRoot } from '../tools/index.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { projectRoot } from '../../src/dev/tools/index.ts';
 import { copyCheckout, manifest } from './checkout.ts';
 
 // Whole installs, from this tarball and from git, need the registry and are in test/image/npm-install.check.ts.

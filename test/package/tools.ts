@@ -1,6 +1,6 @@
-import { currentInstallation } from '../tools/index.ts';
-import { installedPath, installMissing } from '../tools/install.ts';
-import { packagingPins } from '../tools/pins.ts';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing } from '../../src/dev/tools/install.ts';
+import { packagingPins } from '../../src/dev/tools/pins.ts';
 
 /** Installs it if it is missing, and returns the executable's path. */
 export async function ensurePackagingTool(name: keyof typeof packagingPins): Promise<string> {

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { projectRoot } from '../tools/index.ts';
-import { packagingPins } from '../tools/pins.ts';
+import { projectRoot } from '../../src/dev/tools/index.ts';
+import { packagingPins } from '../../src/dev/tools/pins.ts';
 import { ensurePackagingTool } from './tools.ts';
 
 const cwd = join(projectRoot, '.github/workflows');

@@ -7,9 +7,9 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { type Descriptor, digestOf, type ImageConfig, mediaTypes, OciLayout } from '../../package/oci.ts';
 import { buildXpkg, readStream } from '../../package/xpkg.ts';
-import { Sandbox } from '../cluster/sandbox.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { ensureTools, projectRoot } from '../../src/dev/tools/index.ts';
 import { startOciRegistry } from '../servers/oci.ts';
-import { ensureTools, projectRoot } from '../tools/index.ts';
 
 interface PackageObject {
   apiVersion: string;

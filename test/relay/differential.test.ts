@@ -1,7 +1,7 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { signalProcess } from '../../src/tofu/process.ts';
+import { signalProcess } from '../../src/runner/system/signals.ts';
 import { isAlive } from '../support/processes.ts';
 import { ChartServer } from './chart-server.ts';
 import { Module, newRelay, requiring, type Verdict } from './rig.ts';

@@ -2,7 +2,7 @@ import { appendFileSync, cpSync, existsSync, readFileSync, realpathSync, rmSync,
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
-import { isValid } from '../../src/relay/protocol.ts';
+import { isValid } from '../../src/runner/relay/protocol.ts';
 import { eventually } from '../support/eventually.ts';
 import { isAlive } from '../support/processes.ts';
 import { Module, newRelay, requiring } from './rig.ts';
@@ -62,7 +62,7 @@ test('a warm check starts one plugin to validate and one to plan, and none for i
 
 test('a package that no longer matches the lock file is not run', async () => {
   const module = await running('');
-  const [{ executable }] = await module.relay.select(module.subject);
+  const [{ executable }] = await module.relay.select(module.target);
   const shared = realpathSync(dirname(executable));
   rmSync(dirname(executable));
   cpSync(shared, dirname(executable), { recursive: true });
@@ -73,13 +73,13 @@ test('a package that no longer matches the lock file is not run', async () => {
 });
 
 test('nothing is relayed for small or overridden providers, or without any', async () => {
-  const { subject, relay, directory } = await running('');
+  const { target, relay, directory } = await running('');
   const overriding = new Module().write('rc', 'provider_installation {\n  dev_overrides {}\n}');
-  const selectWith = (env: Record<string, string>) => relay.select({ ...subject, env: { ...subject.env, ...env } });
+  const selectWith = (env: Record<string, string>) => relay.select({ ...target, env: { ...target.env, ...env } });
   expect(await selectWith({})).toHaveLength(1);
   expect(await selectWith({ TF_CLI_CONFIG_FILE: overriding })).toEqual([]);
   expect(await selectWith({ TF_REATTACH_PROVIDERS: '{}' })).toEqual([]);
-  expect(await newRelay({ minPackageBytes: undefined }).select(subject)).toEqual([]);
+  expect(await newRelay({ minPackageBytes: undefined }).select(target)).toEqual([]);
   rmSync(join(directory, '.terraform.lock.hcl'));
   expect(await selectWith({})).toEqual([]);
 });
@@ -88,7 +88,7 @@ test('sockets are private and go with the run', async () => {
   const module = new Module();
   const { relay } = module;
   await module.init(requiring('local', 'time'));
-  const sockets = await relay.run(module.subject, await relay.select(module.subject), never, async (env) => {
+  const sockets = await relay.run(module.target, await relay.select(module.target), never, async (env) => {
     const [{ Addr }] = Object.values<{ Addr: { String: string } }>(JSON.parse(env.TF_REATTACH_PROVIDERS));
     expect(statSync(dirname(Addr.String)).mode & 0o777).toBe(0o700);
     return dirname(Addr.String);
@@ -116,11 +116,11 @@ describe('no process is left', () => {
     const plugin = module.write('plugin', `#!/bin/sh\n${HANG}`);
     const program = `
       import { chmodSync, writeFileSync } from 'node:fs';
-      import { Enclosure } from '${new URL('../../src/relay/enclosure.ts', import.meta.url)}';
-      const enclosure = await Enclosure.open();
-      writeFileSync('${module.directory}/sockets', enclosure.directory);
+      import { ProcessGroup } from '${new URL('../../src/runner/relay/process-group.ts', import.meta.url)}';
+      const group = await ProcessGroup.open();
+      writeFileSync('${module.directory}/sockets', group.directory);
       chmodSync('${plugin}', 0o755);
-      enclosure.spawn('${plugin}', '${module.directory}', process.env);
+      group.spawn('${plugin}', '${module.directory}', process.env);
       console.log('started');`;
     const controller = execa('node', ['--import=tsx', '--input-type=module', '-e', program], { reject: false });
     await new Promise((resolve) => controller.stdout.once('data', resolve));

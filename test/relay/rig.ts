@@ -2,12 +2,12 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { basename, dirname, join, relative } from 'node:path';
 import { afterAll } from 'vitest';
-import { messageOf } from '../../src/errors.ts';
-import { Relay, type RelayOptions, type Subject } from '../../src/relay/relay.ts';
-import { Redactor } from '../../src/tofu/masking/redactor.ts';
-import { subjectsOf } from '../../src/tofu/plan.ts';
-import { Tofu } from '../../src/tofu/tofu.ts';
-import { ensureTools, pins } from '../tools/index.ts';
+import { messageOf } from '../../src/common/errors.ts';
+import { Redactor } from '../../src/common/masking/redactor.ts';
+import { ensureTools, pins } from '../../src/dev/tools/index.ts';
+import { subjectsOf } from '../../src/runner/protocol/plan.ts';
+import { Relay, type RelayOptions, type RelayTarget } from '../../src/runner/relay/relay.ts';
+import { Tofu } from '../../src/runner/tofu/tofu.ts';
 
 const PROVIDERS = ['helm', 'oldHelm', 'external', 'local', 'time'] as const;
 const tools = await ensureTools(['tofu', 'oldTofu', ...PROVIDERS]);
@@ -54,7 +54,7 @@ export class Module {
   scope = basename(this.directory);
   relay = newRelay();
 
-  get subject(): Subject {
+  get target(): RelayTarget {
     return { directory: this.directory, dataDirectory: this.#tofu.dataDirectory, env: this.env, scope: this.scope };
   }
 
@@ -88,7 +88,7 @@ export class Module {
   async apply(text: string): Promise<void> {
     await this.init(text);
     const plan = { hasChanges: true, changes: [], drift: [], changedOutputs: [], replacements: [] };
-    await this.#tofu.apply({ ...plan, purpose: 'apply', file: undefined }, { signal: never });
+    await this.#tofu.apply({ ...plan, purpose: 'apply', savedAs: undefined }, { signal: never });
   }
 
   ordinary(): Promise<Verdict> {
@@ -97,9 +97,9 @@ export class Module {
 
   relayed(signal = never): Promise<Verdict> {
     return this.#verdict(async () => {
-      const packages = await this.relay.select(this.subject);
+      const packages = await this.relay.select(this.target);
       if (packages.length === 0) throw new Error('not relayed');
-      return this.relay.run(this.subject, packages, signal, (env) => this.#plan(signal, env));
+      return this.relay.run(this.target, packages, signal, (env) => this.#plan(signal, env));
     });
   }
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import type { ApiClient } from '../cluster/api-client.ts';
-import { installCrds } from '../cluster/crds.ts';
+import type { ApiClient } from '../../src/dev/cluster/api-client.ts';
+import { installCrds } from '../../src/dev/cluster/crds.ts';
 import { file, type WebServer } from './web.ts';
 
 const group = 'source.toolkit.fluxcd.io';

@@ -1,5 +1,5 @@
-import { reservePorts } from '../cluster/ports.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 
 /** Starts moto, which imitates AWS, on loopback, and returns its URL. It ends with the sandbox. */
 export async function startMoto(sandbox: Sandbox, program: string): Promise<string> {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
-import { reservePorts } from '../cluster/ports.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
-import { ensureTools } from '../tools/index.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { ensureTools } from '../../src/dev/tools/index.ts';
 import { type Files, zip } from './archives.ts';
 import { isListening } from './listening.ts';
 

@@ -1,8 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { reservePorts } from '../cluster/ports.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { ensurePostgres } from '../tools/postgresql.ts';
 
 export interface PostgresServer {

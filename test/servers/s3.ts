@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { reservePorts } from '../cluster/ports.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
-import { ensureTools } from '../tools/index.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { ensureTools } from '../../src/dev/tools/index.ts';
 import { isListening } from './listening.ts';
 
 export interface S3Server {

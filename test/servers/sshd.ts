@@ -2,8 +2,8 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { reservePorts } from '../cluster/ports.ts';
-import type { Sandbox } from '../cluster/sandbox.ts';
+import { reservePorts } from '../../src/dev/cluster/ports.ts';
+import type { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { ensureSshd } from '../tools/openssh.ts';
 
 export interface SshServer {

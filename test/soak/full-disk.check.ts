@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { poll } from '../cluster/poll.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 import { providerExecutable } from '../support/test-cluster.ts';
 import { canIsolate } from './pod.ts';
 import { Stage } from './stage.ts';

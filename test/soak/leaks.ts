@@ -13,7 +13,7 @@ const UID = /^[0-9a-f]{8}-/;
 /** The backend makes these for each config, and tofu cannot delete its default workspace. */
 const BACKEND_DEFAULT = /tfstate-default-/;
 
-/** How long a pass that was frozen may take to notice that its Workspace has gone. */
+/** How long a reconcile that was frozen may take to notice that its Workspace has gone. */
 const WAKING_MS = 10_000;
 
 const INIT_LOCK_MS = 5000;

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { optionsOrExit } from '../tools/command-line.ts';
+import { optionsOrExit } from '../../src/dev/command-line.ts';
 import { runCampaign } from './campaign.ts';
 import { API_FAULTS, type FaultKind, POD_FAULTS } from './faults.ts';
 import { canIsolate } from './pod.ts';

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { signalProcess } from '../../src/tofu/process.ts';
+import { signalProcess } from '../../src/runner/system/signals.ts';
 import { eventually, namespacedScope, useCluster } from '../support/index.ts';
 import { settled, setUp } from '../support/steps.ts';
 

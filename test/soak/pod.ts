@@ -1,10 +1,10 @@
 import { appendFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { execaSync } from 'execa';
-import type { ControlPlane } from '../cluster/control-plane.ts';
-import type { Daemon, Exit } from '../cluster/daemon.ts';
-import { providerNamespace } from '../cluster/provider-identity.ts';
-import { type TofuCall, TofuRecorder } from '../support/tofu-recorder.ts';
+import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
+import type { Daemon, Exit } from '../../src/dev/cluster/daemon.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
+import { type TofuCall, TofuRecorder } from '../../src/dev/provider/tofu-recorder.ts';
 import { commandLineOf, send } from './processes.ts';
 
 export interface PodSetup {

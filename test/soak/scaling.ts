@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { isWrite } from '../cluster/audit.ts';
-import { poll } from '../cluster/poll.ts';
+import { isWrite } from '../../src/dev/cluster/audit.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 import type { Pod } from './pod.ts';
 import type { Stage } from './stage.ts';
 import { Users, type Wish } from './users.ts';

@@ -1,6 +1,6 @@
-import { ControlPlane } from '../cluster/control-plane.ts';
-import { buildProvider } from '../support/build.ts';
-import { ensureTools } from '../tools/index.ts';
+import { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
+import { buildProvider } from '../../src/dev/provider/build.ts';
+import { ensureTools } from '../../src/dev/tools/index.ts';
 import { Pod, type PodSetup } from './pod.ts';
 
 /** A control plane with pods on it. */

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { ApiError, collectionPath, objectPath } from '../cluster/api-client.ts';
-import { poll } from '../cluster/poll.ts';
+import { ApiError, collectionPath, objectPath } from '../../src/dev/cluster/api-client.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 import { conditionOf } from '../support/object-handle.ts';
 import { scopes } from '../support/scopes.ts';
 import { Tenant } from '../support/tenant.ts';

@@ -1,8 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
-import base from '../../vitest.config.ts';
+import { withServers } from '../../vitest.config.ts';
 
 /** `npm run test:faults`: the faults that take root to bring about. */
 export default defineConfig({
-  test: { ...base.test, root: fileURLToPath(new URL('../..', import.meta.url)), include: ['test/soak/*.check.ts'] },
+  test: { ...withServers, root: fileURLToPath(new URL('../..', import.meta.url)), include: ['test/soak/*.check.ts'] },
 });

@@ -4,7 +4,7 @@ import { get } from 'node:https';
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
-import { poll } from '../cluster/poll.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';

@@ -1,17 +1,12 @@
 import { expect, test } from 'vitest';
-import type { KubeClient } from '../../src/kube/client.ts';
+import { readArtifact } from '../../src/workspace/inputs/flux-artifact.ts';
 import { tarGz } from '../servers/archives.ts';
 import { serveArtifact } from '../servers/flux.ts';
-import { Cache, useRig } from './rig.ts';
+import { useRig } from './rig.ts';
 
 const rig = useRig();
-const [address, flux] = ['GitRepository::a/b', { kind: 'Flux' }] as const;
-
-/** The API server's side is tested end to end. */
-function cacheFor(object: object | undefined): Cache {
-  const client = { get: async () => object } as unknown as KubeClient;
-  return new Cache(rig.sandbox.makeDirectory('sources'), { client });
-}
+const address = 'GitRepository::a/b';
+const from = (artifact) => ({ source: { kind: 'Flux', address, artifact } });
 
 test('an artifact is downloaded once, and a spoiled successor is refused', async () => {
   const archive = tarGz({
@@ -20,19 +15,21 @@ test('an artifact is downloaded once, and a spoiled successor is refused', async
     l: { type: 'SymbolicLink', linkpath: 'dir/x' },
   });
   const artifact = serveArtifact(rig.web, archive, 'main@sha1:abc');
-  const cache = cacheFor({ status: { artifact } });
-  const tree = await cache.get(address, flux);
+  const cache = rig.cache();
+  const tree = await cache.get(address, from(artifact));
   expect(tree).toMatchObject({
     revision: 'main@sha1:abc',
     remoteSource: artifact.url,
     files: { 'dir/x': '1', l: '1' },
   });
-  expect(await cache.get(address, flux)).toEqual(tree);
+  expect(await cache.get(address, from(artifact))).toEqual(tree);
   expect(rig.web.requests('/artifacts')).toHaveLength(1);
 
   const { digest } = artifact;
   artifact.digest = `sha256:${'0'.repeat(64)}`;
-  expect(await cache.failure(address, flux)).toBe(`the archive has the checksum ${digest}, not ${'0'.repeat(64)}`);
+  expect(await cache.failure(address, from(artifact))).toBe(
+    `the archive has the checksum ${digest}, not ${'0'.repeat(64)}`,
+  );
 });
 
 test.for<[string, () => Buffer, RegExp]>([
@@ -50,8 +47,7 @@ test.for<[string, () => Buffer, RegExp]>([
     /cannot unpack the archive|leads outside/,
   ],
 ])('an artifact that %s is refused', async ([, pack, pattern]) => {
-  const cache = cacheFor({ status: { artifact: serveArtifact(rig.web, pack(), 'r') } });
-  expect(await cache.failure(address, flux)).toMatch(pattern);
+  expect(await rig.cache().failure(address, from(serveArtifact(rig.web, pack(), 'r')))).toMatch(pattern);
 });
 
 test.for<[object | undefined, string]>([
@@ -67,5 +63,6 @@ test.for<[object | undefined, string]>([
     "the artifact of GitRepository a/b has a blake3 digest, which cannot be checked; run Flux's source-controller with --artifact-digest-algo=sha256",
   ],
 ])('%j is an error', async ([object, message]) => {
-  expect(await cacheFor(object).failure(address, flux)).toBe(message);
+  // The API server's side is tested end to end.
+  await expect(readArtifact({ get: async () => object }, address, undefined)).rejects.toThrow(new Error(message));
 });

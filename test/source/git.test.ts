@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSy
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
-import { gitEnvironment } from '../../src/source/git-environment.ts';
+import { gitEnvironment } from '../../src/runner/source/git-environment.ts';
 import { Repository, serveGit } from '../servers/git.ts';
 import { type SshServer, startSshd } from '../servers/sshd.ts';
 import { file } from '../servers/web.ts';

@@ -1,8 +1,8 @@
 import { mkdirSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { LIMITS } from '../../src/source/limits.ts';
-import { checkSize } from '../../src/source/tree-files.ts';
+import { LIMITS } from '../../src/runner/source/limits.ts';
+import { checkSize } from '../../src/runner/source/tree-files.ts';
 import { tar } from '../servers/archives.ts';
 import { file } from '../servers/web.ts';
 import { useRig } from './rig.ts';

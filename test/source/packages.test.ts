@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
-import { Jobs } from '../../src/source/jobs.ts';
+import { Jobs } from '../../src/runner/source/jobs.ts';
 import { type Files, tar, tarGz, zip } from '../servers/archives.ts';
 import { type OciRegistry, startOciRegistry } from '../servers/oci.ts';
 import { type S3Server, startS3 } from '../servers/s3.ts';

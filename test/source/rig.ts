@@ -1,16 +1,15 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, vi } from 'vitest';
-import type { KubeClient } from '../../src/kube/client.ts';
-import type { Limits } from '../../src/source/limits.ts';
-import { type SourceRequest, Sources, type Tree } from '../../src/source/sources.ts';
-import type { Binary } from '../../src/tofu/binaries.ts';
-import { Redactor } from '../../src/tofu/masking/redactor.ts';
-import { Sandbox } from '../cluster/sandbox.ts';
+import { Redactor } from '../../src/common/masking/redactor.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { ensureTools, pins } from '../../src/dev/tools/index.ts';
+import type { Limits } from '../../src/runner/source/limits.ts';
+import { type SourceRequest, Sources, type Tree } from '../../src/runner/source/sources.ts';
+import type { Binary } from '../../src/runner/tofu/binaries.ts';
 import type { Files } from '../servers/archives.ts';
 import { type GitFiles, Repository, serveGit } from '../servers/git.ts';
 import { makeCertificate, WebServer } from '../servers/web.ts';
-import { ensureTools, pins } from '../tools/index.ts';
 
 export type Options = Partial<Omit<SourceRequest, 'credentials'>> & { credentials?: Record<string, string | Buffer> };
 
@@ -62,16 +61,14 @@ export class Cache {
   readonly directory: string;
   readonly sources: Sources;
 
-  constructor(directory: string, { limits, client }: { limits?: Partial<Limits>; client?: KubeClient } = {}) {
+  constructor(directory: string, { limits }: { limits?: Partial<Limits> } = {}) {
     this.directory = directory;
-    this.sources = new Sources({ directory, limits, client: client as KubeClient });
+    this.sources = new Sources({ directory, limits });
   }
 
   use<T>(address: string, { credentials = {}, ...options }: Options, work: (tree: Tree) => Promise<T>): Promise<T> {
     const request: SourceRequest = {
-      kind: 'Remote',
-      address,
-      namespace: undefined,
+      source: { kind: 'Remote', address, reuse: 'never' },
       credentials: new Map(Object.entries(credentials).map(([name, content]) => [name, Buffer.from(content)])),
       env: {},
       tofu,

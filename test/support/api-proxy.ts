@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer, type IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import type { ControlPlane } from '../cluster/control-plane.ts';
+import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 
 /**
  * `refuse` answers 503 without asking the API server. A function runs once that has answered, in place of passing the

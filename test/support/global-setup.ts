@@ -1,13 +1,17 @@
 import type { TestProject } from 'vitest/node';
-import { Sandbox } from '../cluster/sandbox.ts';
-import { ensureTools } from '../tools/index.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
+import { buildProvider } from '../../src/dev/provider/build.ts';
+import { ensureTools } from '../../src/dev/tools/index.ts';
+import { separateRunner } from '../runner-process/build.ts';
 import { ensureSshd } from '../tools/openssh.ts';
-import { buildProvider } from './build.ts';
+import { servePool } from './control-plane-pool.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
     /** A failed build fails only the tests that run the provider. */
     providerBuild: { executable: string } | { error: string };
+    /** The path of its socket. */
+    controlPlanePool: string;
   }
 }
 
@@ -19,12 +23,17 @@ export default async function setup(project: TestProject): Promise<() => Promise
   const sandbox = new Sandbox();
   const build = async () => {
     const result = await buildProvider(sandbox.makeDirectory('dist')).then(
-      (executable) => ({ executable }),
+      async (executable) => {
+        if (process.env.TEST_RUNNER === 'process') await separateRunner(executable);
+        return { executable };
+      },
       (error: Error) => ({ error: error.message }),
     );
     project.provide('providerBuild', result);
   };
   await build();
   project.onTestsRerun(build);
-  return () => sandbox.dispose();
+  project.provide('controlPlanePool', sandbox.path('pool'));
+  const stopPool = await servePool(sandbox.path('pool'));
+  return () => stopPool().then(() => sandbox.dispose());
 }

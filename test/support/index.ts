@@ -3,6 +3,7 @@
  *
  *   const cluster = useCluster({ provider: { args: ['--poll=2s'] } });
  *
+ *   // Where the scope does not matter, one is enough.
  *   describe.each(scopes)('$name scope', (scope) => {
  *     test.concurrent('publishes an output', async () => {
  *       const tenant = await cluster.tenant(scope);
@@ -17,16 +18,16 @@
  *     });
  *   });
  */
-export { ApiError, collectionPath, type KubeObject, objectPath } from '../cluster/api-client.ts';
-export { poll } from '../cluster/poll.ts';
-export { providerNamespace } from '../cluster/provider-identity.ts';
-export { ensureTools, isTofuBefore, pins } from '../tools/index.ts';
+export { ApiError, collectionPath, type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
+export { poll } from '../../src/dev/cluster/poll.ts';
+export { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
+export type { Provider } from '../../src/dev/provider/provider.ts';
+export type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
+export { ensureTools, isTofuBefore, pins } from '../../src/dev/tools/index.ts';
 export { eventually } from './eventually.ts';
 export { type Condition, conditionOf, type KubeEvent, ObjectHandle } from './object-handle.ts';
 export { isAlive } from './processes.ts';
-export type { Provider } from './provider.ts';
 export { clusterScope, namespacedScope, type Scope, scopes } from './scopes.ts';
 export type { Tenant } from './tenant.ts';
 export { providerExecutable, type TestCluster, useCluster } from './test-cluster.ts';
-export type { TofuCall } from './tofu-recorder.ts';
 export { decodeSecret, type Fields, WorkspaceHandle, type WorkspaceObject } from './workspace-handle.ts';

@@ -1,6 +1,6 @@
 import { existsSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { poll } from '../cluster/poll.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
 
 /** A module that gives each variable back as an output. */
 export function echo(...names: string[]): string {

@@ -1,6 +1,6 @@
-import { type ApiClient, type KubeObject, objectPath } from '../cluster/api-client.ts';
-import { poll } from '../cluster/poll.ts';
-import type { Provider } from './provider.ts';
+import { type ApiClient, type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
+import type { Provider } from '../../src/dev/provider/provider.ts';
 
 export interface Condition {
   type: string;

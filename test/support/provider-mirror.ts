@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { execa } from 'execa';
 import { ZipFile } from 'yazl';
-import { ensureTools, pins } from '../tools/index.ts';
+import { ensureTools, pins } from '../../src/dev/tools/index.ts';
 
 /** A provider network mirror on loopback. Unlike a filesystem mirror, it makes tofu really download and unpack. */
 export async function serveProviderMirror(directory: string) {

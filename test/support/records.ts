@@ -1,5 +1,5 @@
 import { gunzipSync } from 'node:zlib';
-import { providerNamespace } from '../cluster/provider-identity.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import type { TestCluster } from './test-cluster.ts';
 import type { SecretObject } from './workspace-handle.ts';
 

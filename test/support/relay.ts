@@ -1,5 +1,5 @@
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
-import type { ControlPlane } from '../cluster/control-plane.ts';
+import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 
 /** A TCP relay on loopback, for network faults between a client and a real server. */
 export class FaultyRelay {

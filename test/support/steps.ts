@@ -1,6 +1,6 @@
 import { rmSync } from 'node:fs';
 import { expect } from 'vitest';
-import { providerNamespace } from '../cluster/provider-identity.ts';
+import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import { Ledger } from './modules.ts';
 import type { Scope } from './scopes.ts';
 import type { TestCluster } from './test-cluster.ts';
@@ -17,10 +17,10 @@ export async function setUp(cluster: TestCluster, scope: Scope) {
   return { tenant: await cluster.tenant(scope), ledger: new Ledger(cluster.tempDirectory()) };
 }
 
-let passes = 0;
-/** Has a pass run that begins after this call, and returns `status.atProvider`. */
+let requests = 0;
+/** Has a reconcile run that begins after this call, and returns `status.atProvider`. */
 export async function recheck(workspace: WorkspaceHandle) {
-  const token = String(++passes);
+  const token = String(++requests);
   await workspace.annotate({ 'crossplane.io/reconcile-requested-at': token });
   return (await workspace.until(({ status }) => status?.lastHandledReconcileAt === token)).status?.atProvider ?? {};
 }
@@ -30,7 +30,7 @@ export async function pause(workspace: WorkspaceHandle) {
   await workspace.untilCondition('Synced', 'ReconcilePaused');
 }
 
-/** Does something behind the provider's back while no pass runs. */
+/** Does something behind the provider's back while no reconcile runs. */
 export async function whilePaused(workspace: WorkspaceHandle, meddle: () => unknown) {
   await pause(workspace);
   await meddle();

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { collectionPath, type KubeObject } from '../cluster/api-client.ts';
+import { collectionPath, type KubeObject } from '../../src/dev/cluster/api-client.ts';
 import { type Condition, ObjectHandle, type Surroundings } from './object-handle.ts';
 import type { ConfigKind, Scope } from './scopes.ts';
 import { type Fields, type SecretObject, WorkspaceHandle } from './workspace-handle.ts';

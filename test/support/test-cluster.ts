@@ -2,9 +2,10 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, aroundEach, beforeAll, inject } from 'vitest';
-import { ControlPlane, type ControlPlaneOptions } from '../cluster/control-plane.ts';
-import { ensureTools, pins } from '../tools/index.ts';
-import { Provider, type ProviderOptions } from './provider.ts';
+import { ControlPlane, type ControlPlaneOptions } from '../../src/dev/cluster/control-plane.ts';
+import { Provider, type ProviderOptions } from '../../src/dev/provider/provider.ts';
+import { ensureTools, pins } from '../../src/dev/tools/index.ts';
+import { borrowFromPool } from './control-plane-pool.ts';
 import type { Scope } from './scopes.ts';
 import { Tenant } from './tenant.ts';
 
@@ -16,6 +17,8 @@ export interface TestProviderOptions extends ProviderOptions {
 }
 
 export interface ClusterOptions extends ControlPlaneOptions {
+  /** For a file that stops the API server, installs CRDs or changes the provider's role. Others borrow one. */
+  ownApiServer?: boolean;
   /** The provider that the file's tests share, or false when they start their own. */
   provider?: TestProviderOptions | false;
 }
@@ -24,10 +27,12 @@ export interface ClusterOptions extends ControlPlaneOptions {
 const testCleanups = new AsyncLocalStorage<(() => Promise<unknown>)[]>();
 
 /** Gives a test file one control plane, and a provider on it, from its first test to its last. */
-export function useCluster({ provider = {}, ...options }: ClusterOptions = {}): TestCluster {
+export function useCluster({ provider = {}, ownApiServer, ...options }: ClusterOptions = {}): TestCluster {
   const cluster = new TestCluster();
+  let borrowed: Awaited<ReturnType<typeof borrowFromPool>> | undefined;
   beforeAll(async () => {
-    await cluster.start(options);
+    if (!ownApiServer && !options.crds) borrowed = await borrowFromPool(inject('controlPlanePool'));
+    await (borrowed ? cluster.join(borrowed.address, options) : cluster.start(options));
     if (provider) await cluster.startProvider(provider);
   });
   aroundEach(async (runTest) => {
@@ -35,7 +40,7 @@ export function useCluster({ provider = {}, ...options }: ClusterOptions = {}): 
     await testCleanups.run(cleanups, runTest);
     await Promise.allSettled(cleanups.map((cleanup) => cleanup()));
   });
-  afterAll(() => cluster.stop());
+  afterAll(() => cluster.stop().finally(() => borrowed?.giveBack()));
   return cluster;
 }
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { type KubeObject, objectPath } from '../cluster/api-client.ts';
+import { type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
+import type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
 import { type Condition, conditionOf, ObjectHandle, type WaitOptions } from './object-handle.ts';
-import type { TofuCall } from './tofu-recorder.ts';
 
 /** Loose on purpose: tests send what users send, valid or not, and the API server checks it. */
 export type Fields = Record<string, unknown>;
@@ -24,14 +24,14 @@ export function decodeSecret({ data = {} }: SecretObject): Record<string, string
   return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, Buffer.from(value, 'base64').toString()]));
 }
 
-/** Ready and Synced for the current spec, with no apply under way. */
+/** Ready, Synced and up to date for the current spec. The original provider has no UpToDate. */
 export function isReady(workspace: WorkspaceObject): boolean {
   const synced = conditionOf(workspace, 'Synced');
   return (
     synced?.status === 'True' &&
     synced.observedGeneration === workspace.metadata.generation &&
     conditionOf(workspace, 'Ready')?.status === 'True' &&
-    conditionOf(workspace, 'UpToDate')?.reason !== 'Applying'
+    (conditionOf(workspace, 'UpToDate')?.status ?? 'True') === 'True'
   );
 }
 
@@ -49,7 +49,7 @@ export class WorkspaceHandle extends ObjectHandle<WorkspaceObject> {
   }
 
   ready(options?: WaitOptions): Promise<WorkspaceObject> {
-    return this.untilObject('to be Ready and Synced', isReady, options);
+    return this.untilObject('to be Ready, Synced and up to date', isReady, options);
   }
 
   /** Waits for Synced=False on the current spec, and returns the message. */

@@ -1,7 +1,7 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { currentInstallation } from './index.ts';
-import { installedPath, installMissing } from './install.ts';
-import { sshPins } from './pins.ts';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing } from '../../src/dev/tools/install.ts';
+import { sshPins } from '../../src/dev/tools/pins.ts';
 
 const systemSshd = '/usr/sbin/sshd';
 

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { poll } from '../cluster/poll.ts';
-import { Sandbox } from '../cluster/sandbox.ts';
+import { poll } from '../../src/dev/cluster/poll.ts';
+import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { isListening } from '../servers/listening.ts';
 import { startPostgres } from '../servers/postgres.ts';
 

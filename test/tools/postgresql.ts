@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { currentInstallation } from './index.ts';
-import { installedPath, installMissing } from './install.ts';
-import { postgresPin } from './pins.ts';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing } from '../../src/dev/tools/install.ts';
+import { postgresPin } from '../../src/dev/tools/pins.ts';
 
 const systemVersions = '/usr/lib/postgresql';
 

@@ -2,9 +2,9 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { currentInstallation } from './index.ts';
-import { installedPath, installMissing } from './install.ts';
-import { promtoolPin } from './pins.ts';
+import { currentInstallation } from '../../src/dev/tools/index.ts';
+import { installedPath, installMissing } from '../../src/dev/tools/install.ts';
+import { promtoolPin } from '../../src/dev/tools/pins.ts';
 
 /** Takes promtool from the distribution's packages on Debian and Ubuntu, and otherwise from its makers' release. */
 export async function ensurePromtool(): Promise<string> {

@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { crdFiles } from '../../package/crds.ts';
-import { formatDuration, parseDuration } from '../../src/duration.ts';
-import { canonicalJson, parseExact, stringifyExact } from '../../src/json.ts';
-import { truncate } from '../../src/text.ts';
+import { formatDuration, parseDuration } from '../../src/common/duration.ts';
+import { canonicalJson, parseExact, stringifyExact } from '../../src/common/json.ts';
+import { truncate } from '../../src/common/text.ts';
 
 const seeded = { seed: 20_261_225 };
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { decide } from '../../src/workspace/decide.ts';
+import { decide, holdForGates } from '../../src/workspace/gates/decide.ts';
 
 const planOf = (...addresses: string[]) => ({
   hasChanges: addresses.length > 0,
@@ -84,4 +84,29 @@ test.each([
 ])('%s', (_, situation, expected) => {
   const action = decide({ ...usual, ...situation });
   expect(action.operation ?? action.reason ?? action.type).toBe(expected);
+});
+
+test.for([
+  ['nothing in its way', {}, undefined],
+  ['Destructive', { rules: { requireApproval: 'Destructive' } }, 'AwaitingApproval'],
+  ['Always and its approval', { rules: always, ...approved }, undefined],
+  [
+    'the approval of the last apply',
+    { rules: always, planId: 'p', approval: { id: 'q', isUsed: true } },
+    'AwaitingApproval',
+  ],
+  ['Always and nothing left to delete', { rules: always, plan: { ...planOf(), purpose: 'destroy' } }, undefined],
+  ['a refused forget', { isForgetRefused: true }, 'AwaitingApproval'],
+  ['Report', { rules: report }, undefined],
+  ['a closed window', { rules: closed }, 'OutsideWindow'],
+  ['--plan-only', { planOnly: true, ...approved }, 'PlanOnly'],
+  [
+    'a backend that does not say what it deletes',
+    { plan: { ...deleting, purpose: 'destroy', isUnknown: true } },
+    undefined,
+  ],
+  ['a failure just now', failed(1, 0), 'ApplyFailed'],
+  ['no attempts left', { ...failed(3, 1e9), rules: { maxApplyAttempts: 3 } }, 'RetriesExhausted'],
+])('a destroy with %s', ([, gates, reason]) => {
+  expect(holdForGates({ ...usual, plan: { ...deleting, purpose: 'destroy' }, ...gates })?.reason).toBe(reason);
 });

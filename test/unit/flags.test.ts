@@ -1,8 +1,6 @@
-import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { parseFlags } from '../../src/process/flags.ts';
-import { satisfies } from '../../src/tofu/versions.ts';
-import { providerExecutable } from '../support/index.ts';
+import { satisfies } from '../../src/runner/tofu/versions.ts';
 
 const P = 'CROSSPLANE_OPENTOFU_PROVIDER_';
 
@@ -62,22 +60,6 @@ test.each([
     { debug: false, timeout: 3_600_000 },
   ],
 ])('%j with %j', (args, env, expected) => expect(parseFlags(args, env, '1')).toMatchObject(expected));
-
-test.each([
-  [['--poll=10'], {}, "'--poll <duration>' argument '10' is invalid. It must be a duration such as"],
-  [['--gc-interval=-1h'], {}, 'It must not be negative'],
-  [['--max-reconcile-rate=0'], {}, 'It must be a whole number above zero'],
-  [['--pol=1m'], {}, 'Did you mean --poll?'],
-  [[], { LEADER_ELECTION: 'yes' }, "LEADER_ELECTION has the invalid value 'yes'. It must be true or false"],
-  [[], { XP_TF_DIR: '/dev/null/tofu' }, 'cannot write to the work root /dev/null/tofu'],
-])('%j with %j exits with the reason', async (args, env, reason) => {
-  const { exitCode, stderr } = await execa(process.execPath, [providerExecutable(), ...args], {
-    env,
-    extendEnv: false,
-    reject: false,
-  });
-  expect([exitCode, stderr]).toEqual([1, expect.stringContaining(reason)]);
-});
 
 test.each([
   ['1.10', ['1.10.0', '1.10.8']],

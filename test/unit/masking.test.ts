@@ -2,9 +2,9 @@ import fc from 'fast-check';
 import { join as shellWords } from 'shlex';
 import { describe, expect, test } from 'vitest';
 import { stringify as yaml } from 'yaml';
-import { describeErrors } from '../../src/tofu/diagnostics.ts';
-import { Matcher } from '../../src/tofu/masking/matcher.ts';
-import { Redactor } from '../../src/tofu/masking/redactor.ts';
+import { Matcher } from '../../src/common/masking/matcher.ts';
+import { Redactor } from '../../src/common/masking/redactor.ts';
+import { describeErrors } from '../../src/runner/tofu/diagnostics.ts';
 
 function masking(content: string | Buffer): (text: string) => string {
   const redactor = new Redactor();

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { findMemoryCgroup } from '../../src/scheduler/cgroup.ts';
-import { reliefFor } from '../../src/scheduler/memory-pressure.ts';
+import { findMemoryCgroup } from '../../src/runner/memory/cgroup.ts';
+import { reliefFor } from '../../src/runner/memory/pressure.ts';
 
 test.for([
   [80, ['plan 40', 'apply 30'], undefined],

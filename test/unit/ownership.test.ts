@@ -1,13 +1,13 @@
 import { gzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { parseWorkspaceReference } from '../../src/api/annotations.ts';
-import { decodeRecord, draftOf, emptyRecord, encodeRecord, failureOf } from '../../src/state/record.ts';
+import { decodeRecord, draftOf, emptyRecord, encodeRecord, failureOf } from '../../src/state/record/record.ts';
 import { markMoved } from '../../src/state/transitions/moves.ts';
 import { refuse } from '../../src/state/transitions/ownership.ts';
 import { isUsed, useToken } from '../../src/state/transitions/requests.ts';
-import { laterStateThan } from '../../src/workspace/guard/last-state.ts';
-import { ownershipOf } from '../../src/workspace/guard/ownership.ts';
-import { isLikelyRename } from '../../src/workspace/moves/identity.ts';
+import { isLikelyRename } from '../../src/workspace/model/identity.ts';
+import { laterStateThan } from '../../src/workspace/model/last-state.ts';
+import { ownershipOf } from '../../src/workspace/model/ownership.ts';
 import { verdictOn } from '../../src/workspace/moves/source.ts';
 
 const A = 'opentofu.upbound.io/';
@@ -75,9 +75,9 @@ describe('what an object may do with the state that it finds', () => {
   });
 
   test.each([
-    [{ uid: 'me', pristine: true }, 'leave'],
-    [{ uid: 'me', observer: 'me', pristine: true }, 'leave'],
-    [{ uid: 'other', pristine: true }, 'check'],
+    [{ uid: 'me', nothingToDestroy: true }, 'leave'],
+    [{ uid: 'me', observer: 'me', nothingToDestroy: true }, 'leave'],
+    [{ uid: 'other', nothingToDestroy: true }, 'check'],
   ])('only its own record can say that there is nothing to destroy: %j', (fields, onDeletion) => {
     expect(ownershipOf(recordWith(fields), objectWith(objects.created)).onDeletion).toBe(onDeletion);
   });
@@ -86,7 +86,7 @@ describe('what an object may do with the state that it finds', () => {
     [{}, objects.created, undefined, true],
     [{}, objects.bare, statuses[1], true],
     [{}, objects.finalized, undefined, false],
-    [{ pristine: true }, objects.created, undefined, false],
+    [{ nothingToDestroy: true }, objects.created, undefined, false],
     [{ uid: 'other' }, objects.created, undefined, false],
   ])(
     'with the record %j, the object %j and the status %j, it must find a state: %s',
@@ -270,10 +270,9 @@ describe('a record', () => {
 
   test('has no failure once release 1.0 has applied it', () => {
     const failure = { message: 'no' };
-    expect([failureOf(recordWith({ failure })), failureOf(recordWith({ failure, applied: 'hash' }))]).toEqual([
-      failure,
-      undefined,
-    ]);
+    expect([failureOf(recordWith({ failure })), failureOf(recordWith({ failure, appliedInputsHash: 'hash' }))]).toEqual(
+      [failure, undefined],
+    );
   });
 
   test('remembers the last token of each annotation, however many others come', () => {

@@ -5,24 +5,24 @@ import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { duration } from '../../src/api/common.ts';
-import { parseDuration } from '../../src/duration.ts';
-import { parseExact, requireShallow, stringifyExact } from '../../src/json.ts';
-import { readJson } from '../../src/json-stream.ts';
-import { keyOf, nameOf } from '../../src/objects.ts';
+import { parseDuration } from '../../src/common/duration.ts';
+import { parseExact, requireShallow, stringifyExact } from '../../src/common/json.ts';
+import { readJson } from '../../src/common/json-stream.ts';
+import { maskAddresses } from '../../src/common/masking/redactor.ts';
+import { asPlainUtf8 } from '../../src/common/text.ts';
+import { keyOf, nameOf } from '../../src/kube/objects.ts';
 import { parseFlags } from '../../src/process/flags.ts';
-import { lockBehind } from '../../src/state/locks.ts';
-import { decodeRecord, emptyRecord, encodeRecord } from '../../src/state/record.ts';
-import { asStateFile } from '../../src/state/state-file.ts';
-import { asPlainUtf8 } from '../../src/text.ts';
-import { optionsForApply, optionsForPlan } from '../../src/tofu/arguments.ts';
-import { diagnosticsOfText, TofuError } from '../../src/tofu/diagnostics.ts';
-import { LineFollower } from '../../src/tofu/follow.ts';
-import { withoutChecksums, withoutProviders } from '../../src/tofu/lock-file.ts';
-import { maskAddresses } from '../../src/tofu/masking/redactor.ts';
-import { changesInPlan, stateInPlan } from '../../src/tofu/plan-file.ts';
-import { parseState } from '../../src/tofu/state.ts';
-import { parseMessage } from '../../src/tofu/stream.ts';
-import { compareVersions, satisfies } from '../../src/tofu/versions.ts';
+import { parseState } from '../../src/runner/protocol/state.ts';
+import { readStateHeader } from '../../src/runner/protocol/state-files.ts';
+import { optionsForApply, optionsForPlan } from '../../src/runner/tofu/arguments.ts';
+import { diagnosticsOfText, TofuError } from '../../src/runner/tofu/diagnostics.ts';
+import { LineFollower } from '../../src/runner/tofu/follow.ts';
+import { withoutChecksums, withoutProviders } from '../../src/runner/tofu/lock-file.ts';
+import { changesInPlan, stateInPlan } from '../../src/runner/tofu/plan-file.ts';
+import { problemOf } from '../../src/runner/tofu/problems.ts';
+import { parseMessage } from '../../src/runner/tofu/stream.ts';
+import { compareVersions, satisfies } from '../../src/runner/tofu/versions.ts';
+import { decodeRecord, emptyRecord, encodeRecord } from '../../src/state/record/record.ts';
 import { zip } from '../servers/archives.ts';
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 8 });
@@ -138,7 +138,7 @@ test('a state that is cut short is never read as a state', async () => {
       );
       const cut = whole.subarray(0, whole.length * share);
       expect((await parseState(whole)).serial).toBe(1);
-      expect([await parseState(cut), await asStateFile(cut), await readJson(cut, true, 0)]).toEqual([
+      expect([await parseState(cut), await readStateHeader(cut), await readJson(cut, true, 0)]).toEqual([
         undefined,
         undefined,
         undefined,
@@ -237,7 +237,7 @@ test("a lock is read from tofu's words for it", () => {
         [{ severity: 'error', summary: 'Error acquiring the state lock', detail }],
         Date.now(),
       );
-      expect(lockBehind(error)).toEqual({
+      expect(problemOf(error).tofu.lock).toEqual({
         id,
         who: `${user}@h`,
         operation: 'apply',

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { optionsForApply, withoutReserved } from '../../src/tofu/arguments.ts';
-import { candidatesFor, warningAbout } from '../../src/tofu/binaries.ts';
-import { PlanReader } from '../../src/tofu/plan.ts';
-import { changesInOutline } from '../../src/tofu/plan-json.ts';
+import { optionsForApply, withoutReserved } from '../../src/runner/tofu/arguments.ts';
+import { candidatesFor, warningAbout } from '../../src/runner/tofu/binaries.ts';
+import { changesInOutline } from '../../src/runner/tofu/plan-json.ts';
+import { PlanReader } from '../../src/runner/tofu/plan-reader.ts';
 
 const none = { add: 0, change: 0, remove: 0, forget: 0 };
 
@@ -16,7 +16,7 @@ test.for([
   ['a lost creation', [], { add: 1 }, 'partial '],
   ['no summary', ['create'], undefined, 'absent create'],
 ] as const)("the stream's account of %s", ([, actions, counts, expected]) => {
-  const reader = new PlanReader({ purpose: 'plan', file: 'plan', replacements: [] });
+  const reader = new PlanReader({ purpose: 'plan', savedAs: 'plan', replacements: [] });
   for (const action of actions) reader.note({ type: 'planned_change', change: { resource: { addr: 'a.b' }, action } });
   if (counts) reader.note({ type: 'change_summary', changes: { ...none, ...counts } });
   const { account, plan } = reader.finish(true);

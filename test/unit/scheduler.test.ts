@@ -2,17 +2,17 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { defaultConcurrency, readCapacity } from '../../src/scheduler/capacity.ts';
-import { Lanes } from '../../src/scheduler/lanes.ts';
+import { defaultConcurrency, readCapacity } from '../../src/runner/memory/capacity.ts';
+import { PriorityQueue } from '../../src/scheduler/priority-queue.ts';
 import { WorkQueue } from '../../src/scheduler/queue.ts';
 import { ownerOf } from '../../src/scheduler/replicas.ts';
 import { backoffMs, firstCheckDelayMs, pollDelayMs } from '../../src/scheduler/timing.ts';
 import { eventually } from '../support/eventually.ts';
 
-const drain = (lanes: Lanes) => Array.from({ length: lanes.size }, () => lanes.take());
+const drain = (lanes: PriorityQueue) => Array.from({ length: lanes.size }, () => lanes.take());
 
 test('changes go before retries and checks, and a waiting key is only ever promoted', () => {
-  const lanes = new Lanes();
+  const lanes = new PriorityQueue();
   lanes.add('check', 'check');
   lanes.add('promoted', 'check');
   lanes.add('retry', 'retry');
@@ -23,13 +23,13 @@ test('changes go before retries and checks, and a waiting key is only ever promo
 });
 
 test('namespaces take turns', () => {
-  const lanes = new Lanes();
+  const lanes = new PriorityQueue();
   for (const key of ['a/1', 'a/2', 'a/3', 'b/1', 'cluster', 'b/2']) lanes.add(key, 'change');
   expect(drain(lanes)).toEqual(['a/1', 'b/1', 'cluster', 'a/2', 'b/2', 'a/3']);
 });
 
 test('a flood of changes starves neither retries nor checks', () => {
-  const lanes = new Lanes();
+  const lanes = new PriorityQueue();
   lanes.add('check', 'check');
   lanes.add('retry', 'retry');
   for (let n = 0; n < 100; n++) lanes.add(`change-${n}`, 'change');

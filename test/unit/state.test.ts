@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
-import { bounded, unrecordedOf } from '../../src/state/journal.ts';
-import { reach } from '../../src/state/liveness.ts';
-import { isOurDeadLock } from '../../src/state/locks.ts';
-import { judge } from '../../src/state/takeover.ts';
+import { reach } from '../../src/runner/system/liveness.ts';
+import { bounded, unrecordedOf } from '../../src/workspace/run/journal.ts';
+import { isOurDeadLock } from '../../src/workspace/run/locks.ts';
+import { judge } from '../../src/workspace/run/takeover.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();
 
@@ -10,12 +10,12 @@ describe('a run whose claim ends at 100 s, with 60 s of grace', () => {
   test.each([
     ['is over once it says so', { ended: 'failed' }, [true, true], 0, 'over'],
     ['is over once both its processes are gone', {}, [false, false], 0, 'over'],
-    ['goes on while its tofu does', {}, [false, true], 99, 'outlived'],
+    ['goes on while its tofu does', {}, [false, true], 99, 'wait'],
     ['goes on while its controller does', {}, [true, false], 99, 'wait'],
     ['may go on elsewhere through the grace', {}, [undefined, undefined], 160, 'wait'],
     ['is over after the grace', {}, [undefined, undefined], 161, 'over'],
     ['has an orphaned tofu interrupted at the end', {}, [false, true], 101, 'interrupt'],
-    ['but only once', { signalledAt: at(101) }, [false, true], 161, 'outlived'],
+    ['but only once', { signalledAt: at(101) }, [false, true], 161, 'wait'],
     ['and then killed', { signalledAt: at(101) }, [false, true], 162, 'kill'],
     ['leaves the interrupt to a living controller', {}, [true, true], 160, 'wait'],
     ['unless that is frozen', {}, [true, true], 161, 'interrupt'],
@@ -39,10 +39,10 @@ test.each([
   ['me@pod', 12, true],
   ['me@pod', 9, false],
   ['me@pod', 13, false],
-  ['me@pod', Number.NaN, false],
+  ['me@pod', undefined, false],
   ['me@laptop', 11, false],
 ])('a lock by %s at %d s is that of our run from 10 to 12 s: %s', (who, seconds, isOurs) => {
-  const lock = { who, createdAt: seconds * 1000 };
+  const lock = { who, createdAt: seconds && seconds * 1000 };
   expect([isOurDeadLock(lock, { who: ['me@pod'], from: at(10), to: at(12) }), isOurDeadLock(lock, undefined)]).toEqual([
     isOurs,
     false,
@@ -58,12 +58,12 @@ test.each([
   ['refused by the provider', { status: 'failed' }, undefined, false, false],
   ['cancelled by the interrupt', { status: 'failed' }, undefined, true, true],
 ])('a resource that was %s', (_, creation, idInState, wasInterrupted, isUnrecorded) => {
-  const state = { resources: idInState ? ['a.b'] : [], ids: new Map(idInState ? [['a.b', idInState]] : []) };
+  const state = { resources: idInState ? ['a.b'] : [], ids: idInState ? { 'a.b': idInState } : {} };
   expect(unrecordedOf({ 'a.b': creation }, state, wasInterrupted)).toHaveLength(isUnrecorded ? 1 : 0);
 });
 
 test("a creation that never ended is unrecorded if the state has only an earlier run's resource there", () => {
-  const state = { resources: ['a.b'], ids: new Map([['a.b', 'first']]) };
+  const state = { resources: ['a.b'], ids: { 'a.b': 'first' } };
   const lostBeside = (id: string) =>
     unrecordedOf({ 'a.b': { status: 'started' } }, state, true, [{ address: 'a.b', id }]);
   expect([lostBeside('first'), lostBeside('other')]).toEqual([[{ address: 'a.b' }], []]);

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parseAddressedRequest } from '../../src/api/annotations.ts';
-import { revertedIn } from '../../src/tofu/plan-json.ts';
-import { summarizePlan } from '../../src/workspace/observe/plan-status.ts';
-import { nextOpening } from '../../src/workspace/steer/windows.ts';
+import { revertedIn } from '../../src/runner/tofu/plan-json.ts';
+import { nextOpening } from '../../src/workspace/gates/windows.ts';
+import { summarizePlan } from '../../src/workspace/plan/proposal.ts';
 
 describe('apply windows in Berlin', () => {
   const opens = (schedule: string, duration: string, now: string) =>

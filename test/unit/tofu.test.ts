@@ -2,12 +2,12 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Interruption } from '../../src/interruption.ts';
-import { isOn, optionsForApply, optionsForPlan, planAlike } from '../../src/tofu/arguments.ts';
-import { describeErrors, diagnosticsOfText } from '../../src/tofu/diagnostics.ts';
-import { runProcess } from '../../src/tofu/process.ts';
-import { parseState } from '../../src/tofu/state.ts';
-import { readableText } from '../../src/tofu/stream.ts';
+import { Interruption } from '../../src/common/interruption.ts';
+import { parseState } from '../../src/runner/protocol/state.ts';
+import { isOn, optionsForApply, optionsForPlan, planAlike } from '../../src/runner/tofu/arguments.ts';
+import { describeErrors, diagnosticsOfText } from '../../src/runner/tofu/diagnostics.ts';
+import { runProcess } from '../../src/runner/tofu/process.ts';
+import { readableText } from '../../src/runner/tofu/stream.ts';
 import { eventually } from '../support/eventually.ts';
 import { isAlive } from '../support/processes.ts';
 

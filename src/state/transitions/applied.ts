@@ -1,4 +1,4 @@
-import { type Blob, failureOf, type WorkspaceRecord } from '../record.ts';
+import { type Blob, failureOf, type WorkspaceRecord } from '../record/record.ts';
 import { type Transition, transition } from './transition.ts';
 
 // What was applied, and what came of it.
@@ -6,23 +6,19 @@ import { type Transition, transition } from './transition.ts';
 const MAX_REPORTED_DRIFT = 1000;
 const MAX_FORMER_INPUTS = 5;
 
-/** Hashes for the record's fields of the same names. */
-export interface Applied {
-  applied: string;
-  written: string;
-}
+export type AppliedHashes = Required<Pick<WorkspaceRecord, 'appliedInputsHash' | 'configurationHash'>>;
 
 /** An apply has succeeded, or a plan has found nothing to do. */
-export const noteApplied = ({ applied, written }: Applied): Transition =>
+export const noteApplied = ({ appliedInputsHash, configurationHash }: AppliedHashes): Transition =>
   transition((record) => {
-    Object.assign(record, { applied, written, reportedDrift: undefined, failure: undefined });
+    Object.assign(record, { appliedInputsHash, configurationHash, reportedDrift: undefined, failure: undefined });
   });
 
 /** Until an apply succeeds, nobody knows which inputs the resources match, or which configuration the state does. */
-export const beginApply = (written: string): Transition =>
+export const beginApply = (configurationHash: string): Transition =>
   transition((record) => {
-    Object.assign(record, { failure: failureOf(record), applied: undefined });
-    if (record.written !== written) record.written = '';
+    Object.assign(record, { failure: failureOf(record), appliedInputsHash: undefined });
+    if (record.configurationHash !== configurationHash) record.configurationHash = '';
   });
 
 /** What is left out stays as it was. */

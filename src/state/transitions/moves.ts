@@ -1,4 +1,4 @@
-import { keyOf } from '../../objects.ts';
+import { keyOf } from '../../kube/objects.ts';
 import {
   type Blob,
   type Draft,
@@ -7,14 +7,14 @@ import {
   MOVED_RECORD_VERSION,
   type StateVersion,
   type WorkspaceRecord,
-} from '../record.ts';
+} from '../record/record.ts';
 import { type Transition, transition } from './transition.ts';
 
 // A state on its way from one record to another. `move.ts` has the order of the steps.
 
 const MAX_KEYS = 20;
 
-export type Departure = Omit<NonNullable<WorkspaceRecord['moved']>, 'isComplete'>;
+export type MoveTarget = Omit<NonNullable<WorkspaceRecord['moved']>, 'isComplete'>;
 
 export const consentToMove = (to: string | undefined): Transition =>
   transition((record) => {
@@ -31,10 +31,26 @@ export const noteFormerSuccessor = (other: string): Transition =>
     record.formerSuccessors = withKeys(record.formerSuccessors, [other]);
   });
 
-export const markMoved = (departure: Departure): Transition =>
+export const markMoved = (target: MoveTarget): Transition =>
   transition((record) => {
-    Object.assign(record, { version: MOVED_RECORD_VERSION, moved: departure });
+    Object.assign(record, { version: MOVED_RECORD_VERSION, moved: target });
   });
+
+/** The fields that go along with a state as they are. */
+const MOVED_FIELDS = [
+  'binding',
+  'lockFile',
+  'lockEvidence',
+  'interruption',
+  'cancelled',
+  'failure',
+  'appliedInputsHash',
+  'configurationHash',
+  'reportedDrift',
+  'usedTokens',
+  'lastTokens',
+  'refusals',
+] as const;
 
 /**
  * `states` are the source's, in Secrets of this record. The source's UID comes along, so that the object which
@@ -42,16 +58,16 @@ export const markMoved = (departure: Departure): Transition =>
  */
 export const receiveMove = (source: WorkspaceRecord, states: StateVersion[], formerInputs: Blob[]): Transition =>
   transition((record) => {
-    const { binding, lockFile, run, lockEvidence, unrecorded, interruption, cancelled, failure, ...rest } =
-      draftOf(source);
-    const { applied, written, reportedDrift, usedTokens, lastTokens, refusals } = rest;
-    const from = keyOf(source.workspace);
-    Object.assign(
-      record,
-      { binding, lockFile, lockEvidence, interruption, cancelled, failure, applied, written, reportedDrift },
-      { usedTokens, lastTokens, refusals, formerInputs, run: run && { ...run, reserve: undefined } },
-      { uid: source.uid ?? from, observer: undefined, refused: undefined, pristine: false },
-    );
+    const [theirs, from] = [draftOf(source), keyOf(source.workspace)];
+    const { run, unrecorded } = theirs;
+    for (const field of MOVED_FIELDS) Object.assign(record, { [field]: theirs[field] });
+    Object.assign(record, { formerInputs, run: run && { ...run, reserve: undefined } });
+    Object.assign(record, {
+      uid: source.uid ?? from,
+      observer: undefined,
+      refused: undefined,
+      nothingToDestroy: false,
+    });
     if (record.binding) record.binding.tofuWorkspace = source.moved?.externalName;
     record.states = [...states, ...record.states.filter(({ kind }) => kind === 'side' || kind === 'abandoned')];
     record.unrecorded = [...record.unrecorded, ...unrecorded];

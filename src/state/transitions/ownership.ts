@@ -1,7 +1,7 @@
-import { exists, type State } from '../../tofu/state.ts';
-import { hashOfIds } from '../overwrites.ts';
-import { type Binding, type Draft, knowsOfStrays } from '../record.ts';
-import { isHistory, isInUseBy } from '../versions.ts';
+import { exists, type State } from '../../runner/protocol/state.ts';
+import { hashOfIds } from '../record/overwrites.ts';
+import { type Binding, type Draft, hasUnrecordedIds } from '../record/record.ts';
+import { isHistory, isInUseBy } from '../record/versions.ts';
 import { relabel } from './states.ts';
 import { type Transition, transition } from './transition.ts';
 
@@ -15,7 +15,7 @@ export interface FoundState {
 }
 
 /** The object has passed the guards, or a person has let it through. */
-export const takeOver = (uid: string): Transition =>
+export const setOwnerUid = (uid: string): Transition =>
   transition((record) => {
     if (record.binding && isOwnerRefused(record)) record.binding.contested = undefined;
     Object.assign(record, { uid, observer: undefined, refused: undefined, orphanedSpec: undefined });
@@ -43,10 +43,10 @@ export const refuse = (uid: string): Transition =>
     record.refused = uid;
   });
 
-/** Call before `takeOver`. An object that is not new may have made things before it had a record. */
+/** An object that is not new may have made things before it had a record. */
 export const noteExistence = (state: State, isNewObject: boolean): Transition =>
   transition((record) => {
-    record.pristine = (record.pristine ?? (record.uid === undefined && isNewObject)) && !exists(state);
+    record.nothingToDestroy = (record.nothingToDestroy ?? (record.uid === undefined && isNewObject)) && !exists(state);
   });
 
 export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transition =>
@@ -57,14 +57,14 @@ export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transiti
     const last = { serial: state.serial, resources: state.resources.length, ids };
     record.binding = {
       ...binding,
-      reachable: hasBackend,
+      hasBackend,
       applied: exists(state),
       last,
       tofuWorkspace,
     };
   });
 
-/** A state that went missing during a run must still be missed by the next pass. */
+/** A state that went missing during a run must still be missed by the next reconcile. */
 export const bindAfterRun = (found: FoundState, before: State): Transition =>
   transition((record) => {
     if (record.binding?.applied && record.binding.lineage !== found.state.lineage) return;
@@ -84,7 +84,7 @@ export const bindAfterLostRun = (found: FoundState): Transition =>
 /** Shows the Workspace to others that reach the same state in a backend, before it is known which of them may have it. */
 export const bindContested = (state: State, inherited: boolean): Transition =>
   transition((record) => {
-    record.binding = { ...bindingTo(state, record.binding), reachable: true, inherited, contested: true };
+    record.binding = { ...bindingTo(state, record.binding), hasBackend: true, inherited, contested: true };
   });
 
 export const setContested = (isContested: boolean): Transition =>
@@ -133,7 +133,7 @@ export const releaseObject = (orphanedSpec: string | undefined, hasSuccessor: bo
     record.orphanedSpec = orphanedSpec ?? record.orphanedSpec;
     if (hasSuccessor || isAwaitingMove(record) || !record.states.every(isHistory)) return;
     Object.assign(record, { states: [], binding: undefined });
-    if (!knowsOfStrays(record)) Object.assign(record, { run: undefined, pristine: true });
+    if (!hasUnrecordedIds(record)) Object.assign(record, { run: undefined, nothingToDestroy: true });
   });
 
 /** Such an owner's state stays contested until every guard has passed it, since that is what marks the refusal as open. */
@@ -148,5 +148,5 @@ function isAwaitingMove({ moved, movedTo, binding }: Draft): boolean {
 function bindingTo({ lineage }: State, known: Binding | undefined): Binding {
   return known?.lineage === lineage
     ? known
-    : { lineage, since: new Date().toISOString(), applied: false, reachable: false, inherited: false };
+    : { lineage, since: new Date().toISOString(), applied: false, hasBackend: false, inherited: false };
 }

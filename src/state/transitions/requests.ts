@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { fingerprint } from '../../digest.ts';
-import type { WorkspaceRecord } from '../record.ts';
+import { fingerprint } from '../../common/digest.ts';
+import type { WorkspaceRecord } from '../record/record.ts';
 import { type Transition, transition } from './transition.ts';
 
 // What people ask for by annotation. Each request works once, since the annotations stay in Git.
@@ -29,15 +29,12 @@ export const useToken = (token: Token): Transition =>
     record.lastTokens = { ...record.lastTokens, [token.annotation]: digest };
   });
 
-/** The plugin of release 1.0 finds the problem by these words. */
-export function refusalMessage({ annotation }: Token, problem: string): string {
-  return `${annotation} was ignored: ${problem}. Ask again with a new token`;
-}
-
 export const refuseRequest = (token: Token, problem: string, generation: number | undefined): Transition =>
   transition((record) => {
     useToken(token)(record);
-    const refusal = { token: digestOf(token), message: refusalMessage(token, problem), problem, generation };
+    // The plugin of release 1.0 finds the problem by these words.
+    const message = `${token.annotation} was ignored: ${problem}. Ask again with a new token`;
+    const refusal = { token: digestOf(token), message, problem, generation };
     record.refusals = { ...record.refusals, [token.annotation]: refusal };
   });
 

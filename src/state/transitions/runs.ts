@@ -1,17 +1,25 @@
-import type { State } from '../../tofu/state.ts';
-import { mergeUnrecorded, recordedIn, unrecordedOf } from '../journal.ts';
-import { type Draft, failureOf, type Run, type RunFailure, type WorkspaceRecord } from '../record.ts';
+import {
+  type Draft,
+  failureOf,
+  type Run,
+  type RunFailure,
+  type Unrecorded,
+  type WorkspaceRecord,
+} from '../record/record.ts';
 import { relabel } from './states.ts';
 import { type Transition, transition } from './transition.ts';
 
 // A run from its claim until someone has looked at what it left.
 
+/** This keeps a record inside one Secret. */
+const MAX_UNRECORDED = 1000;
+
 export const beginRun = transition((record) => {
-  record.pristine = false;
+  record.nothingToDestroy = false;
 });
 
 /** Takes or renews the claim, with the journal so far. */
-export const holdRun = (run: Run): Transition =>
+export const putClaim = (run: Run): Transition =>
   transition((record) => {
     record.run = { ...run, who: [...run.who] };
   });
@@ -19,8 +27,15 @@ export const holdRun = (run: Run): Transition =>
 /** Gives back what a run has spent, since it touched nothing. `before` is the record that it was claimed in. */
 export const refundRun = (before: WorkspaceRecord): Transition =>
   transition((record) => {
-    const { approvals, usedTokens, lastTokens, pristine, applied, written } = before;
-    Object.assign(record, { approvals, usedTokens, lastTokens, pristine, applied, written });
+    const { approvals, usedTokens, lastTokens, nothingToDestroy, appliedInputsHash, configurationHash } = before;
+    Object.assign(record, {
+      approvals,
+      usedTokens,
+      lastTokens,
+      nothingToDestroy,
+      appliedInputsHash,
+      configurationHash,
+    });
   });
 
 /** A run that did not succeed stays in the record until its journal has been compared with the state. */
@@ -28,15 +43,15 @@ export const endRun = (run: Run): Transition =>
   transition((record) => {
     const mayHaveMade =
       run.ended === 'interrupted' || Object.values(run.journal).some(({ status }) => status !== 'failed');
-    if (run.ended && mayHaveMade) holdRun(run)(record);
+    if (run.ended && mayHaveMade) putClaim(run)(record);
     else record.run = undefined;
     noteLockEvidence(record, run);
   });
 
 /** A successor has closed the run, with only as much of the journal as had been stored by then. */
-export const reportLateRun = (run: Run, before: State): Transition =>
+export const reportLateRun = (run: Run, lost: Unrecorded[]): Transition =>
   transition((record) => {
-    record.unrecorded = mergeUnrecorded(record.unrecorded, unrecordedOf(run.journal, before, true));
+    addUnrecorded(record, lost);
     if ((record.lockEvidence?.to ?? '') < run.startedAt) noteLockEvidence(record, run);
   });
 
@@ -51,12 +66,13 @@ export const noteRunDead = transition((record) => {
   noteLockEvidence(record, record.run);
 });
 
-/** Compares the journal with the state that the run left. `interruption` makes the Workspace wait for a person. */
-export const closeRun = (state: State, interruption: string | undefined): Transition =>
+/** `lostIn` gives what the run made and its state lacks. `interruption` makes the Workspace wait for a person. */
+export const closeRun = (
+  lostIn: (record: WorkspaceRecord) => Unrecorded[],
+  interruption: string | undefined,
+): Transition =>
   transition((record) => {
-    const { journal = {}, ended } = record.run ?? {};
-    const lost = unrecordedOf(journal, state, ended === 'interrupted', record.unrecorded);
-    record.unrecorded = mergeUnrecorded(record.unrecorded, lost);
+    addUnrecorded(record, lostIn(record));
     record.run = undefined;
     record.interruption ??= interruption;
   });
@@ -68,7 +84,7 @@ export const noteFailure = (failure: Omit<RunFailure, 'attempts'>, request?: str
     if (earlier?.run === failure.run) return;
     const count = earlier?.attempts && earlier.attempts.request === request ? earlier.attempts.count + 1 : 1;
     const attempts = request ? { request, count, lastAt: new Date().toISOString() } : earlier?.attempts;
-    Object.assign(record, { failure: { ...failure, attempts }, applied: undefined });
+    Object.assign(record, { failure: { ...failure, attempts }, appliedInputsHash: undefined });
   });
 
 export const clearFailure = transition((record) => {
@@ -76,9 +92,8 @@ export const clearFailure = transition((record) => {
 });
 
 /** A late save, an import or a restored version can bring into the state what was listed. */
-export const dropRecorded = (state: State): Transition =>
+export const dropRecorded = (isRecorded: (entry: Unrecorded) => boolean): Transition =>
   transition((record) => {
-    const isRecorded = recordedIn(state);
     record.unrecorded = record.unrecorded.filter((entry) => !isRecorded(entry));
   });
 
@@ -95,6 +110,11 @@ export const acknowledgeLosses = transition((record) => {
   Object.assign(record, { unrecorded: [], interruption: undefined, cancelled: undefined });
   relabel(record, ({ kind }) => kind === 'side', 'earlier');
 });
+
+function addUnrecorded(record: Draft, lost: Unrecorded[]): void {
+  const distinct = new Map([...record.unrecorded, ...lost].map((entry) => [`${entry.address} ${entry.id}`, entry]));
+  record.unrecorded = [...distinct.values()].slice(-MAX_UNRECORDED);
+}
 
 /** A run that got as far as a resource had the lock, so earlier evidence is of no more use. */
 function noteLockEvidence(record: Draft, { who, startedAt, firstEventAt }: Run): void {

@@ -1,5 +1,5 @@
-import type { Blob, Draft, StateVersion } from '../record.ts';
-import { versionOf } from '../versions.ts';
+import type { Blob, Draft, StateVersion } from '../record/record.ts';
+import { versionOf } from '../record/versions.ts';
 import { type Transition, transition } from './transition.ts';
 
 // The versions of the state that the record keeps.
@@ -15,7 +15,7 @@ export type NewVersion = Omit<StateVersion, 'kind'>;
  * restored.
  */
 export const expectState = transition((record) => {
-  record.pristine = false;
+  record.nothingToDestroy = false;
 });
 
 /** Adds nothing if `kindIn` gives no kind, or if the version is there already from a write whose answer was lost. */
@@ -43,8 +43,8 @@ export const installState = (version: NewVersion, hasContent: boolean): Transiti
     if (replaced && !record.states.includes(replaced)) record.states.splice(1, 0, { ...replaced, kind: 'side' });
     const { lineage, savedAt: since, tofuWorkspace } = version;
     const known = record.binding?.lineage === lineage ? record.binding : { lineage, since, inherited: false };
-    record.binding = { ...known, applied: hasContent, reachable: false, tofuWorkspace };
-    record.pristine = false;
+    record.binding = { ...known, applied: hasContent, hasBackend: false, tofuWorkspace };
+    record.nothingToDestroy = false;
   });
 
 export function addVersion(record: Draft, added: StateVersion): void {

@@ -1,4 +1,4 @@
-import type { Draft } from '../record.ts';
+import type { Draft } from '../record/record.ts';
 
 declare const NAMED: unique symbol;
 

@@ -1,7 +1,7 @@
 import type { Progress } from '../../api/steering-schema.ts';
-import { listSome, truncate } from '../../text.ts';
-import type { Plan } from '../../tofu/plan.ts';
-import type { Message } from '../../tofu/stream.ts';
+import { listSome, truncate } from '../../common/text.ts';
+import type { RunnerEvent } from '../../runner/protocol/events.ts';
+import type { Plan } from '../../runner/protocol/plan.ts';
 
 const STEPS: Record<string, number> = { create: 1, update: 1, delete: 1, read: 1, replace: 2 };
 
@@ -17,11 +17,10 @@ export class ProgressMeter {
     this.#total = changes.reduce((steps, { action }) => steps + (STEPS[action] ?? 0), 0);
   }
 
-  note({ type, hook }: Message): void {
-    if (!hook) return;
-    if (type === 'apply_start') this.#inFlight.add(hook.resource.addr);
-    if ((type === 'apply_complete' || type === 'apply_errored') && this.#inFlight.delete(hook.resource.addr))
-      this.#done++;
+  note(event: RunnerEvent): void {
+    if (event.type !== 'resource') return;
+    if (event.step === 'started') this.#inFlight.add(event.address);
+    else if (this.#inFlight.delete(event.address)) this.#done++;
   }
 
   read(mask: (text: string) => string): Progress {

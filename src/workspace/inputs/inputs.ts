@@ -1,20 +1,17 @@
-import { basename } from 'node:path';
 import type { EnvironmentVariable } from '../../api/environment.ts';
 import type { Workspace } from '../../api/model.ts';
+import { wrapError } from '../../common/errors.ts';
+import { canonicalJson, requireShallow, stringifyExact } from '../../common/json.ts';
+import { asPlainUtf8 } from '../../common/text.ts';
 import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
-import { explain } from '../../errors.ts';
-import { canonicalJson, requireShallow, stringifyExact } from '../../json.ts';
-import { nameOf, type ObjectName } from '../../objects.ts';
-import { asPlainUtf8 } from '../../text.ts';
-import { CONFIGURATION_FILE } from '../../tofu/configuration.ts';
-import { type Recollection, type References, type ResolvedConfig, required } from './references.ts';
-import { borrowVariables } from './vars-from.ts';
+import { nameOf, type ObjectName } from '../../kube/objects.ts';
+import { BACKEND_FILE, CONFIGURATION_FILE, type GeneratedFile, type ModuleSpec } from '../../runner/protocol/module.ts';
+import { type InputSnapshot, type References, type ResolvedConfig, required } from './references.ts';
+import { resolveVarsFrom } from './vars-from.ts';
 
 // These names are the original provider's. Modules and scripts may rely on them.
 const PROVIDER_CONFIG_FILE = 'crossplane-provider-config.tf';
-export const BACKEND_FILE = 'crossplane.remote.tfbackend';
-const BORROWED_FILE = 'crossplane-vars-from.tfvars.json';
-export const CLI_CONFIG_FILE = '.tofurc';
+const VARS_FROM_FILE = 'crossplane-vars-from.tfvars.json';
 const varFileName = (index: number, isJson: boolean): string =>
   `crossplane-provider-opentofu-${index}.tfvars${isJson ? '.json' : ''}`;
 
@@ -22,20 +19,10 @@ const varFileName = (index: number, isJson: boolean): string =>
 const READ_BY_TOFU = /\.(tf|tofu|tfvars|tfbackend)(\.json)?$|^\.tofurc$/;
 
 /** Everything that a run takes from the spec and what it refers to. */
-export interface Inputs {
-  /** What to write into the directory where tofu runs, by file name. */
-  files: Map<string, Buffer>;
-  /** The config's credentials, which are among `files`. */
-  credentials: Map<string, Buffer>;
-  /** The config's and the Workspace's, on top of the provider's own environment. */
-  env: Record<string, string>;
-  /** The config's alone. A Workspace's env is meant for its resources, and would change who downloads the module. */
-  downloadEnv: Record<string, string>;
-  /** -var and -var-file options, weakest first. */
-  variables: string[];
-  pluginCache: boolean;
+export interface Inputs
+  extends Pick<ModuleSpec, 'files' | 'credentials' | 'env' | 'downloadEnv' | 'variables' | 'pluginCache'> {
   /** What all this was read from. */
-  recollection: Recollection;
+  snapshot: InputSnapshot;
 }
 
 export async function resolveInputs(
@@ -44,42 +31,42 @@ export async function resolveInputs(
   references: References,
 ): Promise<Inputs> {
   const { forProvider } = workspace.spec;
-  const credentials = await explain('cannot get credentials', () => credentialFiles(config, references));
-  const varFiles = await explain('cannot get tfvars', () => variableFiles(workspace, references));
-  const downloadEnv = await explain('cannot resolve variables', () => environment(config, config.spec.env, references));
-  const ownEnv = await explain('cannot resolve variables', () => environment(workspace, forProvider.env, references));
-  const borrowed = await borrowVariables(workspace, references);
-  const borrowedFiles =
-    Object.keys(borrowed.typed).length > 0 ? [textFile(BORROWED_FILE, canonicalJson(borrowed.typed))] : [];
-  const env = { ...downloadEnv, ...ownEnv, ...borrowed.env };
-  const module = await explain('cannot get tofu module', () => moduleFiles(workspace, references));
+  const credentials = await wrapError('cannot get credentials', () => credentialFiles(config, references));
+  const varFiles = await wrapError('cannot get tfvars', () => variableFiles(workspace, references));
+  const downloadEnv = await wrapError('cannot resolve variables', () =>
+    environment(config, config.spec.env, references),
+  );
+  const ownEnv = await wrapError('cannot resolve variables', () => environment(workspace, forProvider.env, references));
+  const varsFrom = await resolveVarsFrom(workspace, references);
+  const varsFromFiles =
+    Object.keys(varsFrom.typed).length > 0 ? [textFile(VARS_FROM_FILE, canonicalJson(varsFrom.typed))] : [];
+  const env = { ...downloadEnv, ...ownEnv, ...varsFrom.env };
+  const module = await wrapError('cannot get tofu module', () => moduleFiles(workspace, references));
   if (env.TF_WORKSPACE && env.TF_WORKSPACE !== externalName(workspace)) {
     throw new Error(`env sets TF_WORKSPACE; choose the tofu workspace with the annotation ${EXTERNAL_NAME} instead`);
   }
   return {
-    files: new Map([...module, ...credentials, ...configFiles(config), ...borrowedFiles, ...varFiles]),
-    credentials: new Map(credentials),
+    files: [...new Map([...module, ...credentials, ...configFiles(config), ...varsFromFiles, ...varFiles])],
+    credentials,
     env,
     downloadEnv,
     variables: [
-      ...borrowedFiles.map(([name]) => `-var-file=${name}`),
+      ...varsFromFiles.map(([name]) => `-var-file=${name}`),
       ...(forProvider.vars ?? []).map(({ key, value }) => `-var=${key}=${value}`),
       ...varFiles.map(([name]) => `-var-file=${name}`),
     ],
     pluginCache: config.spec.pluginCache,
-    recollection: references.used,
+    snapshot: references.used,
   };
 }
 
-type File = [name: string, content: Buffer];
-
-function textFile(name: string, content: string | Buffer): File {
+function textFile(name: string, content: string | Buffer): GeneratedFile {
   const text = asPlainUtf8(Buffer.from(content));
   // A heredoc on the last line needs its line end, which YAML's |- drops.
   return [name, text.length === 0 || text.at(-1) === 0x0a ? text : Buffer.concat([text, Buffer.from('\n')])];
 }
 
-async function moduleFiles(workspace: Workspace, references: References): Promise<File[]> {
+async function moduleFiles(workspace: Workspace, references: References): Promise<GeneratedFile[]> {
   const { source, module, inlineFormat } = workspace.spec.forProvider;
   if (source === 'Inline') return [textFile(inlineFormat === 'JSON' ? 'main.tf.json' : 'main.tf', module)];
   if (source !== 'ConfigMap') return [];
@@ -99,33 +86,33 @@ export function moduleConfigMap({ metadata, spec: { forProvider } }: Workspace):
   return { namespace, name };
 }
 
-function anyFile(name: string, content: Buffer): File {
+function anyFile(name: string, content: Buffer): GeneratedFile {
   return READ_BY_TOFU.test(name) ? textFile(name, content) : [name, content];
 }
 
-function configFiles({ spec: { configuration, backendFile } }: ResolvedConfig): File[] {
+function configFiles({ spec: { configuration, backendFile } }: ResolvedConfig): GeneratedFile[] {
   return [
     ...(configuration === undefined ? [] : [textFile(PROVIDER_CONFIG_FILE, configuration)]),
     ...(backendFile === undefined ? [] : [textFile(BACKEND_FILE, backendFile)]),
   ];
 }
 
-async function credentialFiles(config: ResolvedConfig, references: References): Promise<File[]> {
-  const files: File[] = [];
+async function credentialFiles(config: ResolvedConfig, references: References): Promise<GeneratedFile[]> {
+  const files: GeneratedFile[] = [];
   for (const credential of config.spec.credentials ?? []) {
-    const name = basename(credential.filename);
+    const name = credential.filename.split('/').findLast(Boolean) ?? '';
     if (/^\.{0,2}$|\0/.test(name)) throw new Error(`filename "${credential.filename}" does not name a file`);
-    const content = await explain(name, () => references.credential(config, credential));
+    const content = await wrapError(name, () => references.credential(config, credential));
     files.push(anyFile(name, content));
   }
   return files;
 }
 
-async function variableFiles(workspace: Workspace, references: References): Promise<File[]> {
+async function variableFiles(workspace: Workspace, references: References): Promise<GeneratedFile[]> {
   const { varFiles = [], varmap } = workspace.spec.forProvider;
-  const files: File[] = [];
+  const files: GeneratedFile[] = [];
   for (const [index, { source, format, configMapKeyRef, secretKeyRef }] of varFiles.entries()) {
-    const content = await explain(`varFiles[${index}]`, () =>
+    const content = await wrapError(`varFiles[${index}]`, () =>
       source === 'SecretKey'
         ? references.secretKey(workspace, required(secretKeyRef, source, 'secretKeyRef'))
         : references.configMapKey(workspace, required(configMapKeyRef, source, 'configMapKeyRef')),
@@ -145,7 +132,7 @@ async function environment(
   const entries: [string, string][] = [];
   for (const { name, value, configMapKeyRef, secretKeyRef } of variables ?? []) {
     if (!/^[^=\0]+$/.test(name)) throw new Error(`"${name}" cannot be the name of an environment variable`);
-    const content = await explain(`env ${name}`, async () => {
+    const content = await wrapError(`env ${name}`, async () => {
       if (value) return value;
       if (configMapKeyRef) return references.configMapKey(from, configMapKeyRef);
       return secretKeyRef ? references.secretKey(from, secretKeyRef) : '';

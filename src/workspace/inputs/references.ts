@@ -1,23 +1,16 @@
-import { readFile, stat } from 'node:fs/promises';
 import type { ConfigSpec, Credential } from '../../api/config-schema.ts';
 import type { KeyRef } from '../../api/environment.ts';
 import { familyOf } from '../../api/kinds.ts';
 import { type Config, locate, locateConfig, type Workspace } from '../../api/model.ts';
-import { type Json, leavesOf } from '../../json.ts';
+import { type Json, leavesOf } from '../../common/json.ts';
+import type { Redactor } from '../../common/masking/redactor.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import {
-  CONFIG_MAPS,
-  type ConfigMap,
-  MAX_SECRET_BYTES,
-  type Resource,
-  SECRETS,
-  type Secret,
-} from '../../kube/resources.ts';
-import { keyOf, type ObjectName } from '../../objects.ts';
+import { keyOf, type ObjectName } from '../../kube/objects.ts';
+import { CONFIG_MAPS, type ConfigMap, type Resource, SECRETS, type Secret } from '../../kube/resources.ts';
+import type { Session } from '../../runner/protocol/runner.ts';
+import type { Output } from '../../runner/protocol/state.ts';
 import { readOutputs } from '../../state/outputs.ts';
 import type { Store } from '../../state/store.ts';
-import type { Redactor } from '../../tofu/masking/redactor.ts';
-import type { Output } from '../../tofu/state.ts';
 
 /** A config, and the place from which its own references start. */
 export interface ResolvedConfig {
@@ -26,35 +19,44 @@ export interface ResolvedConfig {
 }
 
 /** Config specs and base64 values, by kind, name and key. This is a stored format. */
-export type Recollection = Record<string, unknown>;
+export type InputSnapshot = Record<string, unknown>;
+
+/** Where inputs are read from. */
+export interface InputSources {
+  client: KubeClient;
+  store: Store;
+  session: Pick<Session, 'readCredential'>;
+}
 
 class Missing extends Error {}
 
 type Referrer = { metadata: ObjectName };
 
-/** Reads what a Workspace refers to. Each object is read once a pass, so its keys belong to one version of it. */
+/** Reads what a Workspace refers to. Each object is read once a reconcile, so its keys belong to one version of it. */
 export class References {
   readonly #client: KubeClient;
   readonly #store: Store;
+  readonly #session: InputSources['session'];
   readonly #redactor: Redactor;
   readonly #objects = new Map<string, unknown>();
-  readonly #used: Recollection = {};
-  readonly #recall: () => Promise<Recollection>;
+  readonly #used: InputSnapshot = {};
+  readonly #recall: () => Promise<InputSnapshot>;
 
   /** `recall` gives what stands in for an object or key that is gone. */
   constructor(
-    { client, store }: { client: KubeClient; store: Store },
+    { client, store, session }: InputSources,
     redactor: Redactor,
-    recall: () => Promise<Recollection> = async () => ({}),
+    recall: () => Promise<InputSnapshot> = async () => ({}),
   ) {
     this.#recall = recall;
     this.#store = store;
+    this.#session = session;
     this.#client = client;
     this.#redactor = redactor;
   }
 
   /** All that has been read from the API server. */
-  get used(): Recollection {
+  get used(): InputSnapshot {
     return this.#used;
   }
 
@@ -115,9 +117,7 @@ export class References {
   async outputs(name: ObjectName): Promise<Map<string, Json>> {
     const outputs = await this.#rememberedKeys(`Workspace ${keyOf(name)}`, async () => {
       const { status } = await this.#object<Workspace>(familyOf(name).workspace, name);
-      const record = this.#store.recordOf(name);
-      await record.reload();
-      const { shown, hidden } = await readOutputs(record, status?.atProvider?.outputs);
+      const { shown, hidden } = await readOutputs(await this.#store.load(name), status?.atProvider?.outputs);
       const marked = (values: object, sensitive: boolean) =>
         Object.entries(values).map(([key, value]): [string, Omit<Output, 'type'>] => [key, { value, sensitive }]);
       return Object.fromEntries([...marked(shown, false), ...marked(hidden, true)]);
@@ -133,9 +133,9 @@ export class References {
       case 'Secret':
         return this.secretKey(config, required(secretRef, source, 'secretRef'));
       case 'Environment':
-        return this.#secret(Buffer.from(process.env[required(env, source, 'env').name] ?? ''));
+        return this.#secret(await this.#session.readCredential({ variable: required(env, source, 'env').name }));
       case 'Filesystem':
-        return this.#secret(await readSmallFile(required(fs, source, 'fs').path));
+        return this.#secret(await this.#session.readCredential({ file: required(fs, source, 'fs').path }));
     }
   }
 
@@ -178,8 +178,8 @@ export class References {
 }
 
 /** Adds the secrets among inputs that were read earlier. */
-export function maskRecollection(redactor: Redactor, recollection: Recollection): void {
-  for (const [identity, value] of Object.entries(recollection)) {
+export function maskSnapshot(redactor: Redactor, snapshot: InputSnapshot): void {
+  for (const [identity, value] of Object.entries(snapshot)) {
     if (identity.startsWith('Workspace ')) maskOutputs(redactor, value as Record<string, Omit<Output, 'type'>>);
     if (identity.startsWith('Secret '))
       for (const encoded of leavesOf(value as Json)) redactor.addContent(Buffer.from(encoded, 'base64'));
@@ -199,12 +199,4 @@ export function required<T>(selector: T | undefined, source: string, field: stri
 function lookUp(values: Record<string, string>, key: string, holder: string): string {
   if (!Object.hasOwn(values, key)) throw new Missing(`${holder} has no key "${key}"`);
   return values[key] ?? '';
-}
-
-/** A device or a pipe would never end. */
-async function readSmallFile(path: string): Promise<Buffer> {
-  const file = await stat(path);
-  if (!file.isFile()) throw new Error(`${path} is not a regular file`);
-  if (file.size > MAX_SECRET_BYTES) throw new Error(`${path} is larger than the limit of 1 MiB`);
-  return readFile(path);
 }

@@ -1,23 +1,23 @@
 import type { Workspace } from '../../api/model.ts';
 import type { VariableSource } from '../../api/steering-schema.ts';
-import { explain } from '../../errors.ts';
-import type { Json } from '../../json.ts';
-import { asPlainUtf8 } from '../../text.ts';
-import { locateWorkspace } from '../standing.ts';
+import { wrapError } from '../../common/errors.ts';
+import type { Json } from '../../common/json.ts';
+import { asPlainUtf8 } from '../../common/text.ts';
+import { locateWorkspace } from '../model/predicates.ts';
 import type { References } from './references.ts';
 
-export interface BorrowedVariables {
+interface ResolvedVarsFrom {
   /** Text goes in TF_VAR_ variables, which tofu parses by the declared type as it does -var, but which are private. */
   env: Record<string, string>;
   /** Outputs have types of their own, so they go in a JSON file. */
   typed: Record<string, Json>;
 }
 
-export async function borrowVariables(workspace: Workspace, references: References): Promise<BorrowedVariables> {
+export async function resolveVarsFrom(workspace: Workspace, references: References): Promise<ResolvedVarsFrom> {
   const texts = new Map<string, string>();
   const typed = new Map<string, Json>();
   for (const [index, source] of (workspace.spec.forProvider.varsFrom ?? []).entries()) {
-    await explain(`varsFrom[${index}]`, async () => {
+    await wrapError(`varsFrom[${index}]`, async () => {
       const { secretRef, configMapRef, workspaceRef } = source;
       if (workspaceRef) {
         for (const [name, value] of select(

@@ -1,43 +1,39 @@
-import { familyOf } from '../../api/kinds.ts';
 import type { Workspace } from '../../api/model.ts';
 import { annotation, CREATE_SUCCEEDED, externalName } from '../../crossplane/annotations.ts';
-import { unlessOutage } from '../../kube/client.ts';
-import { keyOf, nameOf } from '../../objects.ts';
-import { hasState, type WorkspaceRecord } from '../../state/record.ts';
+import { ignoreUnlessOutage } from '../../kube/client.ts';
+import { keyOf, nameOf, type ObjectName } from '../../kube/objects.ts';
+import { hasState, type WorkspaceRecord } from '../../state/record/record.ts';
+import { boundVersion } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
-import { boundVersion } from '../../state/versions.ts';
-import { lastStateOf } from '../guard/last-state.ts';
-import { ownershipOf } from '../guard/ownership.ts';
-import type { Pass } from '../pass.ts';
-import { type Identity, identityOf } from './identity.ts';
+import { type Identity, identityOf } from '../model/identity.ts';
+import { lastStateOf } from '../model/last-state.ts';
+import type { Managed, Peers } from '../model/managed.ts';
+import { ownershipOf } from '../model/ownership.ts';
 
 /** A Workspace, or an orphaned state, that another may take the state of. */
-export interface Source {
+export interface MoveSource {
   key: string;
   record: StoredRecord;
   object: Workspace | undefined;
 }
 
-export async function loadSource({ services: { store, client } }: Pass, key: string): Promise<Source> {
+export async function loadSource(peers: Peers, key: string): Promise<MoveSource> {
   const name = nameOf(key);
-  const record = store.recordOf(name);
-  await record.reload();
-  return { key, record, object: await client.get<Workspace>(familyOf(name).workspace, name) };
+  return { key, record: await peers.store.load(name), object: await peers.get(name) };
 }
 
-/** For Workspaces that this one has not named itself. Their damaged record is not this one's error. */
-export async function loadSources(pass: Pass, keys: string[]): Promise<Source[]> {
-  const others = [...new Set(keys)].filter((key) => key !== keyOf(pass.workspace.metadata)).sort();
-  const sources: Source[] = [];
-  for (const key of others) {
-    const source = await loadSource(pass, key).catch(unlessOutage);
+/** For Workspaces that `self` has not named. Their damaged record is not its error. */
+export async function loadOthers(peers: Peers, self: ObjectName, keys: string[]): Promise<MoveSource[]> {
+  const sources: MoveSource[] = [];
+  for (const key of [...new Set(keys)].filter((each) => each !== keyOf(self)).sort()) {
+    const source = await loadSource(peers, key).catch(ignoreUnlessOutage);
     if (source) sources.push(source);
   }
   return sources;
 }
 
 /** The external name under which its state was last found, if that is known. */
-export function externalNameOf({ record: { value }, object }: Source): string | undefined {
+export function externalNameOf({ record: { value }, object }: MoveSource): string | undefined {
   const { moved, binding } = value;
   return (
     moved?.externalName ??
@@ -47,7 +43,7 @@ export function externalNameOf({ record: { value }, object }: Source): string | 
   );
 }
 
-export function identityOfSource(source: Source): Identity {
+export function identityOfSource(source: MoveSource): Identity {
   const { workspace: name, orphanedSpec: spec, movedTo } = source.record.value;
   if (source.object) return identityOf(source.object);
   return { ...name, externalName: externalNameOf(source) ?? name.name, isLeaving: true, spec, movedTo };
@@ -58,7 +54,7 @@ export function areUnrelated(one: WorkspaceRecord, other: WorkspaceRecord): bool
   return Boolean(one.unrelated?.includes(keyOf(other.workspace)) || other.unrelated?.includes(keyOf(one.workspace)));
 }
 
-export type Verdict =
+export type MoveVerdict =
   /** The state passes over, or is on its way already. */
   | 'move'
   | 'ignore'
@@ -75,9 +71,9 @@ export type Verdict =
 
 /** What a Workspace without a state is to do about one source. */
 export function verdictOn(
-  { record: { value: own }, workspace }: Pick<Pass, 'record' | 'workspace'>,
-  source: Source,
-): Verdict {
+  { record: { value: own }, workspace }: Pick<Managed, 'record' | 'workspace'>,
+  source: MoveSource,
+): MoveVerdict {
   const [self, other] = [identityOf(workspace), identityOfSource(source)];
   const { value } = source.record;
   if (value.moved?.to === keyOf(self)) return value.moved.isComplete ? 'ignore' : 'move';
@@ -100,7 +96,7 @@ export function verdictOn(
 }
 
 /** A moved-from that has stayed in Git takes nothing from a later Workspace of the old name. */
-function verdictWithoutConsent(workspace: Workspace, { record: { value }, object }: Source): Verdict {
+function verdictWithoutConsent(workspace: Workspace, { record: { value }, object }: MoveSource): MoveVerdict {
   const lineage = lastStateOf(workspace)?.lineage;
   const knowsAnotherState = lineage !== undefined && value.binding !== undefined && lineage !== value.binding.lineage;
   if (knowsAnotherState || value.formerSuccessors?.includes(keyOf(workspace.metadata))) return 'namesake';

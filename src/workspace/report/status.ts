@@ -1,5 +1,7 @@
+import type { Workspace } from '../../api/model.ts';
 import type { HoldStatus } from '../../api/steering-schema.ts';
 import type { WorkspaceStatus } from '../../api/workspace-schema.ts';
+import { joinSentences } from '../../common/text.ts';
 import { unhandledReconcileRequest } from '../../crossplane/annotations.ts';
 import {
   type ConditionUpdate,
@@ -11,86 +13,88 @@ import {
 } from '../../crossplane/conditions.ts';
 import { Failure } from '../../crossplane/failure.ts';
 import { permissionsOf } from '../../crossplane/policies.ts';
-import { failureOf, type RunFailure } from '../../state/record.ts';
-import { joinSentences, truncate } from '../../text.ts';
-import type { HoldDetails, Outcome, Pass } from '../pass.ts';
-import { refusalsOf } from '../steer/requests.ts';
+import { failureOf, type RunFailure } from '../../state/record/record.ts';
+import { publishable } from '../model/findings.ts';
+import type { HoldDetails, Verdict } from '../model/outcome.ts';
+import { refusalsOf } from '../requests/tokens.ts';
+import { findingsOfType, type ReportInput, statusFieldsOf } from './input.ts';
 
 export const PAUSED_MESSAGE =
   'Reconciliation (including deletion) is paused by the crossplane.io/paused annotation or by empty managementPolicies';
-const MAX_MESSAGE_LENGTH = 6000;
 const MAX_LISTED_IN_HOLD = 20;
 const APPLY_STAGES = ['create', 'update', 'delete'];
 
-type Verdict = Omit<Outcome, 'next'>;
-
-/** Writes nothing if the status says all this already. */
-export function writeStatus(pass: Pass, verdict: Verdict): Promise<void> {
-  const { workspace, record, findings } = pass;
+export function statusOf(input: ReportInput, latest: Workspace): WorkspaceStatus {
+  const { workspace, record, verdict, redactor } = input;
   const { generation } = workspace.metadata;
-  const failure = failureOf(record.value);
-  const refusals = refusalsOf(pass).filter(({ isCurrent }) => isCurrent);
-  // What needs a person's attention without holding the Workspace is said along with `UpToDate`.
-  const notices = [...findings.notices, ...refusals.map(({ message }) => message)];
+  const { synced, progress } = verdict;
+  const failure = record && failureOf(record.now);
+  const notices = noticesOf(input);
   // The record has the message masked, and cut to length.
   const isReported =
-    verdict.synced instanceof Failure &&
-    failure &&
-    publishable(pass, verdict.synced.message).startsWith(failure.message);
-  const updates = conditionsFor(verdict, isReported ? undefined : failure).map((update) => {
-    const sentences = [update.message, ...(update.type === 'UpToDate' ? notices : [])].filter(Boolean);
-    const message = sentences.length > 0 ? publishable(pass, sentences.join('. ')) : undefined;
-    return { ...update, message, observedGeneration: generation };
-  });
+    synced instanceof Failure && failure && publishable(redactor, synced.message).startsWith(failure.message);
+  // Another pod may have confirmed a pause since this reconcile's run ended.
+  const isPauseConfirmed =
+    permissionsOf(latest, true).paused && conditionOf(latest, 'Synced')?.reason === 'ReconcilePaused';
+  const updates = conditionsFor(verdict, isReported ? undefined : failure)
+    .filter(({ type, reason }) => !(isPauseConfirmed && type === 'Synced' && reason !== 'ReconcilePaused'))
+    .map((update) => {
+      const sentences = [update, ...(update.type === 'UpToDate' ? notices : [])].flatMap(
+        ({ message }) => message || [],
+      );
+      const message = sentences.length > 0 ? publishable(redactor, sentences.join('. ')) : undefined;
+      return { ...update, message, observedGeneration: generation };
+    });
   const upToDate = updates.find(({ type }) => type === 'UpToDate');
-  const requests = [
-    ...(findings.hold.requests ?? []),
-    ...refusals.map(({ annotation, problem }) => ({ annotation, state: 'Refused', message: problem })),
-  ];
-  const derived = {
-    ...(upToDate && { hold: holdOf(pass, upToDate.reason, { ...findings.hold, ...verdict.upToDate?.hold, requests }) }),
-    ...(record.isLoaded && { failedAttempts: failure && (failure.attempts?.count ?? 1) }),
-    // The original provider skips init while its checksum matches, which would be wrong after a switch back.
-    checksum: undefined,
+  const holds = [...notices.map(({ hold }) => hold), verdict.upToDate?.hold];
+  const request = synced && synced !== 'paused' && unhandledReconcileRequest(workspace);
+  return {
+    ...latest.status,
+    ...(request && { lastHandledReconcileAt: request }),
+    atProvider: {
+      ...latest.status?.atProvider,
+      ...statusFieldsOf(input),
+      ...(progress && { progress }),
+      ...(upToDate && { hold: holdOf(redactor, upToDate.reason, holds) }),
+      ...(record && { failedAttempts: failure && (failure.attempts?.count ?? 1) }),
+      // The original provider skips init while its checksum matches, which would be wrong after a switch back.
+      checksum: undefined,
+    },
+    conditions: withConditions(latest.status?.conditions, updates),
+    observedGeneration: synced ? generation : latest.status?.observedGeneration,
   };
-  return pass.editor.editStatus((latest): WorkspaceStatus => {
-    const { status } = latest;
-    // Another pod may have confirmed a pause since this pass's run ended.
-    const isAtRest = permissionsOf(latest, true).paused && conditionOf(latest, 'Synced')?.reason === 'ReconcilePaused';
-    const isOutdated = ({ type, reason }: ConditionUpdate): boolean =>
-      isAtRest && type === 'Synced' && reason !== 'ReconcilePaused';
-    const request = verdict.synced && verdict.synced !== 'paused' ? unhandledReconcileRequest(workspace) : undefined;
-    return {
-      ...status,
-      ...(request && { lastHandledReconcileAt: request }),
-      atProvider: { ...status?.atProvider, ...findings.atProvider, ...derived },
-      conditions: withConditions(
-        status?.conditions,
-        updates.filter((update) => !isOutdated(update)),
-      ),
-      observedGeneration: verdict.synced ? generation : status?.observedGeneration,
-    };
-  });
+}
+
+/** What needs a person's attention without holding the Workspace. It is said along with `UpToDate`. */
+function noticesOf(input: ReportInput): { message: string; hold?: HoldDetails }[] {
+  const refusals = input.record ? refusalsOf(input.workspace, input.record.now) : [];
+  return [
+    ...findingsOfType(input, 'notice'),
+    ...refusals
+      .filter(({ isCurrent }) => isCurrent)
+      .map(({ annotation, message, problem }) => ({
+        message,
+        hold: { requests: [{ annotation, state: 'Refused', message: problem }] },
+      })),
+  ];
 }
 
 function holdOf(
-  pass: Pass,
+  redactor: ReportInput['redactor'],
   reason: string,
-  { workspaces, reverts, requests, ...rest }: HoldDetails,
+  parts: (HoldDetails | undefined)[],
 ): HoldStatus | undefined {
+  const merged: HoldDetails = Object.assign({}, ...parts);
+  const requests = parts
+    .flatMap((part) => part?.requests ?? [])
+    .map((request) => ({ ...request, message: publishable(redactor, request.message) }));
   const details: HoldDetails = {
-    ...rest,
-    workspaces: workspaces?.slice(0, MAX_LISTED_IN_HOLD),
-    reverts: reverts?.slice(0, MAX_LISTED_IN_HOLD).map((address) => publishable(pass, address)),
-    requests: requests?.length
-      ? requests.map((each) => ({ ...each, message: publishable(pass, each.message) }))
-      : undefined,
+    ...merged,
+    workspaces: merged.workspaces?.slice(0, MAX_LISTED_IN_HOLD),
+    reverts: merged.reverts?.slice(0, MAX_LISTED_IN_HOLD).map((address) => publishable(redactor, address)),
+    requests: requests.length > 0 ? requests : undefined,
   };
   return Object.values(details).some((value) => value !== undefined) ? { reason, ...details } : undefined;
-}
-
-export function publishable({ redactor }: Pass, message: string): string {
-  return truncate(redactor.mask(message), MAX_MESSAGE_LENGTH);
 }
 
 /** `failure` is that of an earlier apply, which is not over. */

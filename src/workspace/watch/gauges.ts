@@ -1,7 +1,7 @@
 import { Gauge, type Registry } from 'prom-client';
 import { familyOf, WORKSPACE_KINDS } from '../../api/kinds.ts';
 import { gvkOf, MANAGED_PREFIX } from '../../crossplane/metrics.ts';
-import { nameOf } from '../../objects.ts';
+import { nameOf } from '../../kube/objects.ts';
 import type { Summary } from './summary.ts';
 
 /** Gauges that are counted at each scrape, from the Workspaces of this replica alone, so that they add up. */

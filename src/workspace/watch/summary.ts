@@ -1,22 +1,22 @@
 import { CANCEL } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
+import { sha256 } from '../../common/digest.ts';
+import { canonicalJson } from '../../common/json.ts';
 import { annotation, pollIntervalMs } from '../../crossplane/annotations.ts';
 import { conditionOf } from '../../crossplane/conditions.ts';
-import { sha256 } from '../../digest.ts';
-import { canonicalJson } from '../../json.ts';
-import { identityOf } from '../moves/identity.ts';
-import type { Neighbour } from '../pass.ts';
-import { hasOurFinalizer, isSettled, triggerOf, upstreamOf } from '../standing.ts';
-import { type Dependency, dependenciesOf } from './dependencies.ts';
+import { identityOf } from '../model/identity.ts';
+import type { Peer } from '../model/managed.ts';
+import { hasFinalizer, isSettled, reconcileTriggerHash, upstreamOf } from '../model/predicates.ts';
+import { type Dependency, dependenciesOf } from './references.ts';
 
-/** All that is held of a Workspace between passes. Each pass reads the object afresh. */
-export interface Summary extends Neighbour {
+/** All that is held of a Workspace between reconciles. Each reconcile reads the object afresh. */
+export interface Summary extends Peer {
   uid: string;
   trigger: string;
   observedGeneration: number;
   /** Whether nothing but a drift check is due. */
   settled: boolean;
-  /** Whether it has a spec or a deletion that no pass has answered. */
+  /** Whether it has a spec or a deletion that no reconcile has answered. */
   isNews: boolean;
   pollMs: number | undefined;
   dependencies: Dependency[];
@@ -45,7 +45,7 @@ export function summarize(workspace: Workspace): Summary {
 
   return {
     uid,
-    trigger: triggerOf(workspace),
+    trigger: reconcileTriggerHash(workspace),
     observedGeneration: synced?.observedGeneration ?? 0,
     settled: isSettled(workspace),
     isNews: synced?.observedGeneration !== generation,
@@ -59,7 +59,7 @@ export function summarize(workspace: Workspace): Summary {
     waitsFor: hold?.workspaces,
     movedFrom,
     isBlocked: upToDate?.reason === 'StateConflict' || upToDate?.reason === 'StateMissing',
-    isFinalized: hasOurFinalizer(workspace),
+    hasFinalizer: hasFinalizer(workspace),
     cancel: annotation(workspace, CANCEL)?.trim(),
     ready: ready?.status === 'True',
     synced: synced?.status === 'True',

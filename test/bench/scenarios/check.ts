@@ -1,4 +1,4 @@
-import type { TofuCall } from '../../support/tofu-recorder.ts';
+import type { TofuCall } from '../../../src/dev/provider/tofu-recorder.ts';
 import type { WorkspaceObject } from '../../support/workspace-handle.ts';
 import { BareTofu } from '../bare.ts';
 import type { Controller } from '../controller.ts';

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { sha256 } from '../../../src/digest.ts';
-import { objectPath } from '../../cluster/api-client.ts';
+import { sha256 } from '../../../src/common/digest.ts';
+import { objectPath } from '../../../src/dev/cluster/api-client.ts';
 import { conditionOf } from '../../support/object-handle.ts';
 import type { Cluster } from '../cluster.ts';
 import type { JobName } from '../options.ts';

@@ -1,4 +1,4 @@
-import { objectPath } from '../../cluster/api-client.ts';
+import { objectPath } from '../../../src/dev/cluster/api-client.ts';
 import type { Controller } from '../controller.ts';
 import { alternate, figure, heading, ratios } from '../report.ts';
 import type { Rig } from '../rig.ts';

@@ -3,11 +3,11 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { gunzipSync } from 'node:zlib';
-import { collectionPath, type KubeObject } from '../../cluster/api-client.ts';
-import { ControlPlane } from '../../cluster/control-plane.ts';
-import { readCrds } from '../../cluster/crds.ts';
-import { Provider } from '../../support/provider.ts';
-import { ensureTools, projectRoot } from '../index.ts';
+import { collectionPath, type KubeObject } from '../../../src/dev/cluster/api-client.ts';
+import { ControlPlane } from '../../../src/dev/cluster/control-plane.ts';
+import { readCrds } from '../../../src/dev/cluster/crds.ts';
+import { Provider } from '../../../src/dev/provider/provider.ts';
+import { ensureTools, projectRoot } from '../../../src/dev/tools/index.ts';
 import { fixturePath, namespace, providerEnvironment, type ReleaseFixture } from './fixture.ts';
 import { beginLongApply, makeWorkspaces } from './workspaces.ts';
 

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import type { KubeObject, Manifest } from '../../cluster/api-client.ts';
-import type { ControlPlane } from '../../cluster/control-plane.ts';
-import { projectRoot } from '../index.ts';
+import type { KubeObject, Manifest } from '../../../src/dev/cluster/api-client.ts';
+import type { ControlPlane } from '../../../src/dev/cluster/control-plane.ts';
+import { projectRoot } from '../../../src/dev/tools/index.ts';
 
 /** All that one release of the provider left in a cluster. `capture.ts` writes it, and it never changes afterwards. */
 export interface ReleaseFixture {

@@ -2,10 +2,11 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { type KubeObject, objectPath } from '../../cluster/api-client.ts';
-import type { ControlPlane } from '../../cluster/control-plane.ts';
-import { poll } from '../../cluster/poll.ts';
-import { currentInstallation, ensureTools } from '../index.ts';
+import { type KubeObject, objectPath } from '../../../src/dev/cluster/api-client.ts';
+import type { ControlPlane } from '../../../src/dev/cluster/control-plane.ts';
+import { poll } from '../../../src/dev/cluster/poll.ts';
+import { currentInstallation, ensureTools } from '../../../src/dev/tools/index.ts';
+import { base64, etcdCall } from '../../support/etcd.ts';
 
 const recordKey = 'record.json.gz';
 
@@ -15,14 +16,9 @@ const recordKey = 'record.json.gz';
  */
 export async function restoreObjects(cluster: ControlPlane, objects: KubeObject[]): Promise<void> {
   const { mirror } = await ensureTools();
-  // The control plane puts etcd on the port after the API server's.
-  const etcdUrl = `http://127.0.0.1:${Number(new URL(cluster.apiServer.url).port) + 1}`;
-  const base64 = (text: string) => Buffer.from(text).toString('base64');
   for (const object of objects) {
     const value = JSON.stringify(object.data?.[recordKey] ? fitToThisMachine(object, mirror) : object);
-    const body = JSON.stringify({ key: base64(etcdKeyOf(object)), value: base64(value) });
-    const response = await fetch(`${etcdUrl}/v3/kv/put`, { method: 'POST', body });
-    if (!response.ok) throw new Error(`cannot write ${objectPath(object)} to etcd: ${await response.text()}`);
+    await etcdCall(cluster, 'put', { key: base64(etcdKeyOf(object)), value: base64(value) });
   }
   for (const path of objects.map(objectPath)) await poll(`${path} to be served`, () => cluster.api.find(path));
 }

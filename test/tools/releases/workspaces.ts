@@ -1,13 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { collectionPath, type Manifest } from '../../cluster/api-client.ts';
-import { poll } from '../../cluster/poll.ts';
+import { collectionPath, type Manifest } from '../../../src/dev/cluster/api-client.ts';
+import { poll } from '../../../src/dev/cluster/poll.ts';
+import { pins } from '../../../src/dev/tools/pins.ts';
 import { ENCRYPTION, echo, vars } from '../../support/modules.ts';
 import type { Surroundings } from '../../support/object-handle.ts';
 import { stored } from '../../support/records.ts';
 import { clusterScope, namespacedScope } from '../../support/scopes.ts';
 import { WorkspaceHandle } from '../../support/workspace-handle.ts';
-import { pins } from '../pins.ts';
 import { namespace } from './fixture.ts';
 
 // Takes Workspaces into each situation that an upgrade has to carry on from. test/e2e/upgrade.test.ts has their names.

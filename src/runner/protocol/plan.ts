@@ -1,0 +1,103 @@
+import type { State } from './state.ts';
+
+export interface PlannedChange {
+  address: string;
+  /** tofu's word for it: create, update, replace, delete, import, move, remove (from the state only) or read. */
+  action: string;
+  importing?: boolean;
+  moving?: boolean;
+}
+
+/** Whose arguments a plan is made with: `planArgs`, `applyArgs` or `destroyArgs`. */
+export type Purpose = 'plan' | 'apply' | 'destroy';
+
+export interface Plan {
+  purpose: Purpose;
+  hasChanges: boolean;
+  changes: PlannedChange[];
+  /** Outside changes that bear on this plan. */
+  drift: PlannedChange[];
+  changedOutputs: string[];
+  /** As a person would read them. They are not masked. */
+  warnings: string[];
+  /** Whether a warning comes from a `check` block, so that the plan is worth asking which ones fail. */
+  mayFailChecks: boolean;
+  /** The -replace options that it was made with, beyond the user's own. */
+  replacements: string[];
+  /** The name under which the session has the plan. Absent where the backend runs remotely and cannot save one. */
+  savedAs: string | undefined;
+  /** A hash of each change with its values, and of each variable. Only a saved plan that can be applied has them. */
+  digests?: string[];
+  /** It has changes, but a backend that runs remotely has not said which, so `changes` may lack any of them. */
+  isUnknown?: boolean;
+}
+
+export interface PlanRequest {
+  /** Addresses to replace, beyond those of the user's own arguments. */
+  replace?: string[] | undefined;
+  /**
+   * Allows a cheaper way to plan, for a check that is expected to find nothing. `trust` accepts a clean result of it.
+   * `audit` makes the ordinary plan, and tests the cheaper way against whatever that finds.
+   */
+  fast?: { mode: 'trust' | 'audit'; timeoutMs: number } | undefined;
+}
+
+export interface PlanResult {
+  /** Made with `planArgs`. */
+  check: Plan;
+  /** Made with `applyArgs`, if the check has changes and those arguments ask for another plan. */
+  forApply: Plan | undefined;
+  /** The state that the check started from. */
+  state: State;
+  /** The `check` blocks that fail. They are not masked. */
+  failedChecks: { address: string; message: string }[];
+  /** `falseAlarm`: only the ordinary plan was clean. `missed`: only the fast one was. */
+  fastCheck: 'clean' | 'falseAlarm' | 'missed' | undefined;
+}
+
+export interface DestroyPlan {
+  plan: Plan;
+  /** Whether `destroyArgs` may leave resources out. */
+  isTargeted: boolean;
+}
+
+/** Under which a plan that people have been shown is kept. */
+export interface PlanKey {
+  id: string;
+  /** Hash of all that went into the plan and that the runner cannot see. */
+  inputs: string;
+}
+
+/** Whether applying the plan would touch nothing but the outputs in the state. */
+export function changesOnlyOutputs({ changes, changedOutputs }: Plan): boolean {
+  return changes.length === 0 && changedOutputs.length > 0;
+}
+
+/** What a plan touches, in a fixed order. */
+export function subjectsOf(plan: Plan): string[] {
+  return [
+    ...plan.changes.map(({ address }) => address).sort(),
+    ...plan.changedOutputs.map((name) => `output.${name}`).sort(),
+  ];
+}
+
+/** The resources that a plan deletes or replaces. */
+export function deletedBy({ changes }: Plan): string[] {
+  return changes
+    .filter(({ action }) => action === 'delete' || action === 'replace')
+    .map(({ address }) => address)
+    .sort();
+}
+
+export function createdBy({ changes }: Plan): string[] {
+  return changes.filter(({ action }) => action === 'create' || action === 'replace').map(({ address }) => address);
+}
+
+/** A line for each change, for when tofu cannot be asked to show the plan. */
+export function outlineOf({ changes, changedOutputs }: Plan): string {
+  const lines = [
+    ...changes.map(({ action, address }) => `${action} ${address}`),
+    ...changedOutputs.map((name) => `output ${name}`),
+  ];
+  return lines.map((line) => `${line}\n`).join('');
+}

@@ -1,0 +1,38 @@
+import { findCause } from '../../common/errors.ts';
+import { Interruption } from '../../common/interruption.ts';
+
+/** A lock of a backend. */
+export interface Lock {
+  id: string;
+  who: string;
+  operation: string;
+  /** Absent if tofu did not say. */
+  createdAt: number | undefined;
+  /** Some backends, such as pg, cannot name the holder, and describe the attempt that they refuse instead. */
+  isOwnAttempt: boolean;
+}
+
+/** Why a long call failed. */
+export interface Problem {
+  /** What tofu said in it is masked. */
+  message: string;
+  /** Set if the call was told to stop, by its signal or by the runner itself. */
+  interruption?: Interruption['kind'] | undefined;
+  /** Set if tofu ended by itself and reported errors. */
+  tofu?: { lock: Lock | undefined; refused: 'stalePlan' | 'pushedState' | undefined } | undefined;
+}
+
+export class RunnerError extends Error {
+  readonly problem: Problem;
+
+  constructor(problem: Problem) {
+    const { message, interruption } = problem;
+    super(message, { cause: interruption && new Interruption(interruption, message) });
+    this.problem = problem;
+  }
+}
+
+/** What tofu reported, if that is what caused the error. */
+export function tofuProblemOf(error: unknown): Problem['tofu'] {
+  return findCause(error, RunnerError)?.problem.tofu;
+}

@@ -1,0 +1,50 @@
+import type { Plan } from './plan.ts';
+import type { Problem } from './problem.ts';
+import type { State } from './state.ts';
+
+/** Enough about a controller to tell, from the same host, whether it is still running. Only a runner interprets it. */
+export interface ProcessIdentity {
+  instance: string;
+  host: string;
+  /** Pods on the host's network share its name, so this is what tells them apart. */
+  podUid?: string | undefined;
+  bootId?: string | undefined;
+  pidNamespace?: string | undefined;
+  pid: number;
+  /** In clock ticks since boot. It tells a process from a later one with the same PID. */
+  startTime?: string | undefined;
+}
+
+export interface RunReference {
+  id: string;
+  /** The controller that began it. */
+  process: ProcessIdentity;
+}
+
+/** Whether a run's processes are alive. Undefined means that the runner cannot see them. */
+export interface Sighting {
+  controller: boolean | undefined;
+  tofu: boolean | undefined;
+}
+
+/** With a plan that is not saved, tofu plans again with the same options, and applies that. */
+export type StateCommand = { type: 'apply'; plan: Plan } | { type: 'forget'; addresses: string[] };
+
+export interface Execution {
+  /** By this, `probe` finds its processes again. */
+  runId: string;
+  command: StateCommand;
+}
+
+export interface ExecutionSignals {
+  /** Interrupts tofu, which then has time to save its state. */
+  interrupt: AbortSignal;
+  /** Ends tofu at once, also after an interrupt. */
+  kill: AbortSignal;
+}
+
+export interface ExecutionResult {
+  problem?: Problem;
+  /** After a failure, the last state that could be read. */
+  state?: State | undefined;
+}

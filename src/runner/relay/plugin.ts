@@ -1,0 +1,112 @@
+import type { ChildProcess } from 'node:child_process';
+import { rm } from 'node:fs/promises';
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, type IncomingHttpHeaders } from 'node:http2';
+import { createConnection } from 'node:net';
+import type { Readable } from 'node:stream';
+import { exitOf, type ProcessGroup } from './process-group.ts';
+import { EMPTY_MESSAGE, type Protocol } from './protocol.ts';
+
+export interface Launch {
+  executable: string;
+  /** tofu's own, as are the variables. */
+  directory: string;
+  env: Readonly<Record<string, string>>;
+  group: ProcessGroup;
+}
+
+/** What tofu adds for a plugin, without the certificate: the socket's directory is private instead. */
+const HANDSHAKE_ENV = {
+  TF_PLUGIN_MAGIC_COOKIE: 'd602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2',
+  PLUGIN_PROTOCOL_VERSIONS: '5,6',
+  PLUGIN_MIN_PORT: '10000',
+  PLUGIN_MAX_PORT: '25000',
+  PLUGIN_CLIENT_CERT: undefined,
+};
+// Both are what tofu allows.
+const START_TIMEOUT_MS = 60_000;
+const STOP_TIMEOUT_MS = 2000;
+const MAX_HANDSHAKE_LENGTH = 4096;
+
+/** One process of a real provider, and the connection to it. */
+export class Plugin {
+  readonly protocol: Protocol;
+  readonly #child: ChildProcess;
+  readonly #socketPath: string;
+  readonly #session: ClientHttp2Session;
+
+  static async start({ executable, directory, env, group }: Launch): Promise<Plugin> {
+    const variables = { ...env, ...HANDSHAKE_ENV, PLUGIN_UNIX_SOCKET_DIR: group.directory };
+    const child = group.spawn(executable, directory, variables);
+    const line = await firstLine(child, child.stdout);
+    const [, protocol, socketPath] = line.match(/^1\|([56])\|unix\|([^|]+)\|grpc\|?$/) ?? [];
+    if (!socketPath) throw new Error('the plugin does not offer protocol 5 or 6 on a plain unix socket');
+    return new Plugin(child, protocol === '6' ? 6 : 5, socketPath);
+  }
+
+  private constructor(child: ChildProcess, protocol: Protocol, socketPath: string) {
+    this.protocol = protocol;
+    this.#child = child;
+    this.#socketPath = socketPath;
+    this.#session = connect('http://plugin', { createConnection: () => createConnection(socketPath) });
+    // Each call that is affected fails by itself.
+    this.#session.on('error', () => {});
+    // A plugin that prints blocks unless someone takes its output.
+    this.#send('/plugin.GRPCStdio/StreamStdio');
+  }
+
+  /** Begins a call, whose request the caller writes. */
+  open(method: string): ClientHttp2Stream {
+    return this.#session.request({
+      ':method': 'POST',
+      ':path': method,
+      'content-type': 'application/grpc',
+      te: 'trailers',
+    });
+  }
+
+  /** The bytes of the reply. Unless the call succeeded, it throws at their end, with gRPC's status as the code. */
+  async *call(method: string, request: Buffer): AsyncGenerator<Buffer> {
+    const stream = this.open(method);
+    let status: unknown;
+    // A call that fails outright has its status in the headers.
+    for (const event of ['response', 'trailers'])
+      stream.on(event, (headers: IncomingHttpHeaders) => {
+        status = headers['grpc-status'];
+      });
+    stream.end(request);
+    yield* stream;
+    if (status !== '0') throw Object.assign(new Error(`the plugin failed in ${method}`), { code: status });
+  }
+
+  /** Asks first, as tofu does, so that the provider can clean up. */
+  async stop(): Promise<void> {
+    const timer = setTimeout(() => this.#child.kill('SIGKILL'), STOP_TIMEOUT_MS);
+    this.#send('/plugin.GRPCController/Shutdown');
+    await exitOf(this.#child);
+    clearTimeout(timer);
+    this.#session.destroy();
+    // An older plugin puts its socket in the temporary directory.
+    await rm(this.#socketPath, { force: true }).catch(() => {});
+  }
+
+  #send(method: string): void {
+    if (this.#session.closed || this.#session.destroyed) return;
+    this.open(method)
+      .on('error', () => {})
+      .resume()
+      .end(EMPTY_MESSAGE);
+  }
+}
+
+function firstLine(child: ChildProcess, output: Readable): Promise<string> {
+  let timer: NodeJS.Timeout;
+  return new Promise<string>((resolve, reject) => {
+    timer = setTimeout(() => reject(new Error('the plugin did not start in time')), START_TIMEOUT_MS);
+    child.on('error', reject).on('exit', () => reject(new Error('the plugin ended while starting')));
+    let text = '';
+    output.on('data', (chunk: Buffer) => {
+      if (text.length < MAX_HANDSHAKE_LENGTH) text += chunk.toString();
+      if (text.includes('\n') || text.length >= MAX_HANDSHAKE_LENGTH) resolve(text.split('\n', 1).join().trim());
+    });
+  }).finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,19 @@
+import type { TimedPhase } from '../protocol/events.ts';
+import type { ModuleSpec } from '../protocol/module.ts';
+import type { Tofu } from '../tofu/tofu.ts';
+import type { ProviderStore } from '../workdir/provider-store.ts';
+import type { Workdir } from '../workdir/workdir.ts';
+
+/** Runs `work`, and reports how long it took. */
+export type Timer = <T>(phase: TimedPhase, work: () => Promise<T>) => Promise<T>;
+
+/** A module whose files are in place, with the tofu that runs it. */
+export interface RootModule {
+  spec: ModuleSpec;
+  workdir: Workdir;
+  tofu: Tofu;
+  /** Hashes of all that init reads, and of all but the variables. The directory's notes have them by these names. */
+  initHashes: { fingerprint: string; setup: string };
+  providers: ProviderStore;
+  time: Timer;
+}

@@ -1,0 +1,50 @@
+import type { Ancestry, StateHeader } from '../../runner/protocol/state-files.ts';
+import type { StateVersion, WorkspaceRecord } from './record.ts';
+
+export function versionOf(
+  record: WorkspaceRecord,
+  kind: StateVersion['kind'],
+  tofuWorkspace: string,
+): StateVersion | undefined {
+  return record.states.find((version) => version.kind === kind && version.tofuWorkspace === tofuWorkspace);
+}
+
+/** The kept state that the Workspace is tied to, under whichever external name. */
+export function boundVersion({ states, binding }: WorkspaceRecord): StateVersion | undefined {
+  return states.find(({ kind, lineage }) => kind === 'current' && (!binding || lineage === binding.lineage));
+}
+
+/**
+ * How a copy on disk stands to the record.
+ * `newer` may become current. `stale` can be overwritten. `forked` has changes that the current version lacks, and
+ * lacks some that it has.
+ */
+export function compare(
+  record: WorkspaceRecord,
+  tofuWorkspace: string,
+  disk: StateHeader,
+  { base, baseSerial, offered }: Ancestry,
+): 'same' | 'newer' | 'stale' | 'forked' {
+  const current = versionOf(record, 'current', tofuWorkspace);
+  if (current?.blob.sha256 === disk.sha256) return 'same';
+  const isKept = (sha256: string | undefined): boolean => record.states.some(({ blob }) => blob.sha256 === sha256);
+  if (isKept(disk.sha256)) return 'stale';
+  if (!current) {
+    const retired = versionOf(record, 'retired', tofuWorkspace);
+    return retired?.lineage === disk.lineage && retired.serial >= disk.serial ? 'stale' : 'newer';
+  }
+  if (current.lineage !== disk.lineage) return base === disk.sha256 ? 'stale' : 'forked';
+  if ([base, ...(offered ?? [])].includes(current.blob.sha256))
+    return disk.serial >= current.serial ? 'newer' : 'stale';
+  // We have only just met this disk, or the record has been restored from a backup that is older than the base.
+  if (disk.serial > current.serial && !isKept(base) && current.serial <= (baseSerial ?? current.serial)) return 'newer';
+  return (base === undefined && !offered) || base === disk.sha256 ? 'stale' : 'forked';
+}
+
+export function isInUseBy(tofuWorkspace: string, version: StateVersion): boolean {
+  return ['current', 'errored'].includes(version.kind) && version.tofuWorkspace === tofuWorkspace;
+}
+
+export function isHistory({ kind }: StateVersion): boolean {
+  return kind === 'earlier' || kind === 'retired';
+}

@@ -1,0 +1,41 @@
+import type { Logger } from 'pino';
+import type { KubeClient } from '../kube/client.ts';
+import type { TofuClient } from '../runner/protocol/client.ts';
+import type { Store } from '../state/store.ts';
+import type { WorkspaceCache } from './model/cache.ts';
+import type { Managed, Peers } from './model/managed.ts';
+import type { CheckPace } from './plan/fast-check.ts';
+import type { ReportTargets } from './report/reporter.ts';
+import type { RunHost } from './run/host.ts';
+import type { RunRecorder } from './run/recorder.ts';
+
+export interface Settings {
+  pollMs: number;
+  pollJitterMs: number;
+  timeoutMs: number;
+  concurrency: number;
+  managementPolicies: boolean;
+  planOnly: boolean;
+}
+
+/** What the reconciles of all Workspaces share. */
+export interface Services extends ReportTargets {
+  settings: Settings;
+  client: KubeClient;
+  store: Store;
+  host: RunHost;
+  log: Logger;
+}
+
+/** What one reconcile works with. Only the files of this folder see it, and they give each step the parts it needs. */
+export interface Context extends Omit<Managed, 'record'>, CheckPace {
+  /** Reads the record, or reads it again. */
+  load(): Promise<Managed>;
+  /** Locks the Workspace's directory until the reconcile ends. Undefined if another pod has it. */
+  openDirectory(): Promise<TofuClient | undefined>;
+  client: KubeClient;
+  host: RunHost;
+  peers: Peers;
+  recorder: RunRecorder;
+  cache: WorkspaceCache;
+}

@@ -1,0 +1,62 @@
+import { LAST_STATE } from '../../api/annotations.ts';
+import { exists } from '../../runner/protocol/state.ts';
+import { isOverwritten } from '../../state/record/overwrites.ts';
+import { type FoundState, giveUpState } from '../../state/transitions/ownership.ts';
+import { laterStateThan } from '../model/last-state.ts';
+import type { Managed } from '../model/managed.ts';
+import { Blocked } from '../model/outcome.ts';
+import { ownership } from '../model/ownership.ts';
+import { askFor, redeem, tokenFor } from '../requests/acknowledge.ts';
+import { takingOver } from './adopt.ts';
+
+/** Holds a Workspace whose applied state is gone or has been swapped, where a plan would make everything again. */
+export async function requireKnownState(managed: Managed, found: FoundState, hasWork: boolean): Promise<void> {
+  const { state } = found;
+  const expected = expectedState(managed, found, hasWork);
+  if (!expected) return;
+  const token = tokenFor(
+    managed,
+    'StateMissing',
+    managed.record.value.binding?.lineage,
+    exists(state) && state.lineage,
+  );
+  if (await redeem(managed, token, giveUpState(found), ...takingOver(managed, state))) {
+    // The object must give it up too, or a later guard of this reconcile could keep it asking.
+    return managed.editor.editMetadata(() => ({ annotations: { [LAST_STATE]: null } }));
+  }
+  const version = state.serial === expected.serial ? 'another version' : 'an older version';
+  const other =
+    expected.lineage === state.lineage
+      ? `${version} of it (serial ${state.serial})`
+      : `another state (lineage ${state.lineage})`;
+  const remedy = `Restore the state, or the backend and external name that lead to it. To go on without it, ${askFor(token)}`;
+  const message = `this Workspace ${expected.past}, but tofu now finds ${exists(state) ? other : 'no state'}. ${remedy}`;
+  throw new Blocked('StateMissing', message, { token });
+}
+
+interface ExpectedState {
+  past: string;
+  lineage?: string;
+  serial?: number | undefined;
+}
+
+/** What we know of the state that should be there, if tofu has found another. */
+function expectedState(managed: Managed, found: FoundState, hasWork: boolean): ExpectedState | undefined {
+  const { state } = found;
+  const { binding } = managed.record.value;
+  if (binding?.applied && (binding.lineage !== state.lineage || isOverwritten(binding, state))) {
+    const { lineage, tofuWorkspace, last } = binding;
+    const name =
+      tofuWorkspace && tofuWorkspace !== found.tofuWorkspace ? ` under the external name ${tofuWorkspace}` : '';
+    return { past: `was applied to the state of lineage ${lineage}${name}`, lineage, serial: last?.serial };
+  }
+  if (!binding?.applied && hasWork && !exists(state) && ownership(managed).expectsState)
+    return { past: 'has been applied before, or is a copy of one that was' };
+  const later = laterStateThan(state, managed.record.value, managed.editor.latest);
+  return (
+    later && {
+      past: `was applied up to serial ${later.serial} of the state of lineage ${later.lineage}`,
+      lineage: later.lineage,
+    }
+  );
+}

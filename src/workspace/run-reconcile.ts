@@ -1,0 +1,126 @@
+import { familyOf } from '../api/kinds.ts';
+import type { Workspace } from '../api/model.ts';
+import { Redactor } from '../common/masking/redactor.ts';
+import { pollIntervalMs } from '../crossplane/annotations.ts';
+import { permissionsOf } from '../crossplane/policies.ts';
+import { Editor } from '../kube/editor.ts';
+import { TofuClient } from '../runner/protocol/client.ts';
+import type { RunnerEvent } from '../runner/protocol/events.ts';
+import type { Session } from '../runner/protocol/runner.ts';
+import type { Rerun } from '../scheduler/queue.ts';
+import { backoffMs, pollDelayMs } from '../scheduler/timing.ts';
+import { failureOf } from '../state/record/record.ts';
+import type { StoredRecord } from '../state/store.ts';
+import type { Services } from './context.ts';
+import type { ReconcileControl } from './control.ts';
+import type { WorkspaceCache } from './model/cache.ts';
+import type { Managed, Peers } from './model/managed.ts';
+import type { Outcome } from './model/outcome.ts';
+import { reconcile } from './reconcile.ts';
+import { outcomeOfError } from './report/failure.ts';
+import { closeHistory } from './report/history.ts';
+import { Reporter } from './report/reporter.ts';
+import { RunRecorder } from './run/recorder.ts';
+
+const OTHER_RUN_RECHECK_MS = 2000;
+
+/** Gives one reconcile what it needs, runs it, publishes what came of it, and says when the next is due. */
+export async function runReconcile(
+  services: Services,
+  workspace: Workspace,
+  { peers, cache, control }: { peers: Peers; cache: WorkspaceCache; control: ReconcileControl },
+): Promise<Rerun | undefined> {
+  const { settings, client, store } = services;
+  const { metadata, spec } = workspace;
+  const { signals, timeoutMs, log } = control;
+  const editor = new Editor(client, familyOf(metadata).workspace, workspace);
+  const permissions = { ...permissionsOf(workspace, settings.managementPolicies), planOnly: settings.planOnly };
+  const redactor = new Redactor();
+  const recorder = new RunRecorder(store.historyOf(workspace), redactor, log);
+  const reporter = new Reporter({ ...services, editor, redactor, log, timeoutMs, inSyncAt: cache.inSyncAt });
+  const pollMs = pollIntervalMs(workspace) ?? settings.pollMs;
+  const host = { ...services.host, log };
+  let record: StoredRecord | undefined;
+  let session: Session | undefined;
+  let attemptBefore: string | undefined;
+
+  const load = async (): Promise<Managed> => {
+    if (record) await record.reload();
+    else {
+      record = await store.load(metadata);
+      reporter.setRecord(record);
+      attemptBefore = lastAttemptOf(record);
+    }
+    return { workspace, permissions, editor, record };
+  };
+  const onEvent = (event: RunnerEvent): void => {
+    if (event.type === 'timing') reporter.note(event);
+    if (event.type !== 'log') return;
+    recorder.transcript.add(event.text);
+    if (spec.forProvider.enableTofuCLILogging) log.info({ operation: event.operation }, redactor.mask(event.text));
+  };
+  const openDirectory = async (): Promise<TofuClient | undefined> => {
+    session = await host.runner.open({
+      uid: metadata.uid,
+      owner: { namespace: metadata.namespace, name: metadata.name },
+    });
+    return session && new TofuClient(session, { signals, redactor, onEvent });
+  };
+
+  try {
+    services.metrics.managed.reconcileBegan(workspace);
+    const context = {
+      workspace,
+      permissions,
+      editor,
+      load,
+      openDirectory,
+      client,
+      host,
+      peers,
+      recorder,
+      pollMs,
+      timeoutMs,
+      cache,
+    };
+    const ending = await reporter
+      .follow(reconcile(context))
+      .catch((error: unknown) => outcomeOfError(workspace, error, signals.applies.aborted));
+    const outcome = await reporter.finish(ending);
+    await closeHistory(recorder, { before: workspace, after: editor.latest }, outcome, redactor);
+    log.debug({ next: outcome.next, upToDate: outcome.upToDate?.reason }, 'reconciled');
+
+    if (outcome.upToDate?.reason === 'NoChanges') cache.inSyncAt = Date.now();
+    // After a failed apply the record says how long to wait, so the next reconcile comes at once and shows that.
+    if (lastAttemptOf(record) !== attemptBefore) cache.failures = 0;
+    cache.failures = outcome.next === 'retry' ? cache.failures + 1 : 0;
+    return rerunAfter(outcome, cache.failures, pollDelayMs(pollMs, settings.pollJitterMs, Math.random()));
+  } finally {
+    await session?.close();
+  }
+}
+
+function lastAttemptOf(record: StoredRecord | undefined): string | undefined {
+  return record && failureOf(record.value)?.attempts?.lastAt;
+}
+
+function rerunAfter({ next, wakeAt }: Outcome, failures: number, pollMs: number): Rerun | undefined {
+  switch (next) {
+    case 'stop':
+      return undefined;
+    case 'again':
+      return { urgency: 'change', afterMs: 0 };
+    case 'soon':
+      return { urgency: 'change', afterMs: OTHER_RUN_RECHECK_MS };
+    case 'verify':
+      return { urgency: 'check', afterMs: 0 };
+    case 'retry':
+      return { urgency: 'retry', afterMs: backoffMs(failures) };
+    case 'poll': {
+      const wakeInMs = (wakeAt ?? Number.POSITIVE_INFINITY) - Date.now();
+      return wakeInMs < pollMs
+        ? { urgency: 'change', afterMs: Math.max(wakeInMs, 0) }
+        : { urgency: 'check', afterMs: pollMs };
+    }
+  }
+}

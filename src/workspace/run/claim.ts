@@ -1,0 +1,189 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as delay } from 'node:timers/promises';
+import { Interruption } from '../../common/interruption.ts';
+import { pause } from '../../common/timers.ts';
+import type { RunnerEvent } from '../../runner/protocol/events.ts';
+import type { ExecutionSignals, ProcessIdentity } from '../../runner/protocol/run.ts';
+import type { State } from '../../runner/protocol/state.ts';
+import type { Reserve, Run, WorkspaceRecord } from '../../state/record/record.ts';
+import type { StoredRecord } from '../../state/store.ts';
+import { beginRun, endRun, putClaim, refundRun, reportLateRun } from '../../state/transitions/runs.ts';
+import type { Transitions } from '../../state/transitions/transition.ts';
+import { addToJournal, bounded, type Journal, unrecordedOf } from './journal.ts';
+
+interface ClaimOptions {
+  record: StoredRecord;
+  process: ProcessIdentity;
+  ttlMs: number;
+  operation: string;
+  hasBackend: boolean;
+  lockSignatures: string[];
+  /** The state that the run starts from. */
+  state: State;
+  reserve: Reserve | undefined;
+}
+
+/** With the time that a line takes to reach us, an event is in the journal within two seconds. */
+const FLUSH_INTERVAL_MS = 500;
+const MAX_GRACE_MS = 60_000;
+export const RENEWALS_PER_TTL = 10;
+/** The share of its time after which a claim that could not be renewed is given up. */
+const GIVE_UP_AT = 0.9;
+
+/** The right to apply, with the journal of what the apply does. */
+export class RunClaim {
+  readonly runId = randomUUID();
+  readonly #options: ClaimOptions;
+  readonly #startedAt = new Date().toISOString();
+  readonly #graceMs: number;
+  readonly #journal: Journal = {};
+  readonly #interrupt = new AbortController();
+  readonly #kill = new AbortController();
+  /** The record before the run spent anything. */
+  #claimedIn: WorkspaceRecord;
+  #firstEventAt: string | undefined;
+  #deadline: NodeJS.Timeout | undefined;
+  /** Others go by the wall clock. Our own intervals must not, since it can be set back. */
+  #renewedAt = { wall: 0, monotonic: 0 };
+  #hasNews = false;
+  #wakeUp = new AbortController();
+
+  constructor(options: ClaimOptions) {
+    this.#options = options;
+    this.#graceMs = Math.min(options.ttlMs, MAX_GRACE_MS);
+    this.#claimedIn = options.record.value;
+  }
+
+  /**
+   * `interrupt` fires on `stop`, when the claim is about to expire, or when another pod has taken over. `kill` fires
+   * when tofu must not save, because no backend would stop it from writing over the successor's state.
+   */
+  get signals(): ExecutionSignals {
+    return { interrupt: this.#interrupt.signal, kill: this.#kill.signal };
+  }
+
+  /** Whether tofu has got as far as a resource. */
+  get hasBegun(): boolean {
+    return this.#firstEventAt !== undefined;
+  }
+
+  /**
+   * False if another run has it, or `isCurrent` denies that the plan still holds. `spending` goes into the same write.
+   */
+  async acquire(isCurrent: (record: WorkspaceRecord) => boolean, ...spending: Transitions): Promise<boolean> {
+    const isFree = (record: WorkspaceRecord): boolean => {
+      if (record.run || record.moved || !isCurrent(record)) return false;
+      this.#claimedIn = record;
+      return true;
+    };
+    // The run that is in the way may be ours, from a write that was sent twice over a connection that broke.
+    return (await this.#write(isFree, beginRun, ...spending)) || this.#write((record) => this.#isOurs(record));
+  }
+
+  note(event: RunnerEvent): void {
+    if (event.type === 'resource' && addToJournal(this.#journal, event, this.#options.state)) this.#hasNews = true;
+    if (event.type !== 'begun') return;
+    // Proof that the run holds the backend's lock. Until it is stored, a kill leaves a lock that we may not release.
+    this.#firstEventAt = event.at;
+    this.#hasNews = true;
+    this.#wakeUp.abort();
+  }
+
+  /** For when the events have gaps: whatever the plan creates may have been begun. */
+  assumeBegun(addresses: string[]): void {
+    for (const address of addresses.filter((each) => !this.#journal[each]))
+      this.note({ type: 'resource', address, action: 'create', step: 'started' });
+  }
+
+  /** Renews the claim and writes the journal until `done`. */
+  async renewUntil(done: AbortSignal): Promise<void> {
+    done.addEventListener('abort', () => this.#wakeUp.abort());
+    while (!done.aborted) {
+      await pause(FLUSH_INTERVAL_MS, this.#wakeUp.signal);
+      this.#wakeUp = new AbortController();
+      const isDue = performance.now() - this.#renewedAt.monotonic > this.#options.ttlMs / RENEWALS_PER_TTL;
+      if (done.aborted || !(this.#hasNews || isDue)) continue;
+      this.#hasNews = false;
+      try {
+        if (!(await this.#write((record) => this.#isOurs(record)))) this.#stopAfterTakeover();
+        else if (this.#options.record.value.cancelled) await this.stop(this.#reason('the run was cancelled'));
+      } catch {
+        // The deadline decides for how long this may go on.
+        this.#hasNews = true;
+      }
+    }
+  }
+
+  /** Interrupts the run. If this process was suspended, it first asks whether a successor is at work. */
+  async stop(reason: unknown): Promise<void> {
+    const { record, ttlMs } = this.#options;
+    // The monotonic clock stands still while the machine is suspended.
+    const silentMs = Math.max(performance.now() - this.#renewedAt.monotonic, Date.now() - this.#renewedAt.wall);
+    if (silentMs > ttlMs + this.#graceMs) {
+      const isOurs = record.reload().then(
+        () => this.#isOurs(record.value),
+        () => false,
+      );
+      if (!(await Promise.race([isOurs, delay(FLUSH_INTERVAL_MS, false)]))) this.#stopAfterTakeover();
+    }
+    this.#interrupt.abort(reason);
+  }
+
+  /** Ends the claim. `results` go into the same write, unless a successor has closed the run. */
+  async release(ended: Run['ended'], ...results: Transitions): Promise<void> {
+    clearTimeout(this.#deadline);
+    const { record, state } = this.#options;
+    const run = { ...this.#snapshot(this.#renewedAt.wall), ended };
+    if (await record.updateIf((value) => value.run?.id === this.runId, endRun(run), ...results)) return;
+    if (ended) await record.update(reportLateRun(run, unrecordedOf(this.#journal, state, true)));
+  }
+
+  /** Ends the claim of a run that touched nothing, and gives back the approval and the tokens that it spent. */
+  refund(): Promise<void> {
+    return this.release(undefined, refundRun(this.#claimedIn));
+  }
+
+  #isOurs({ run }: WorkspaceRecord): boolean {
+    return run?.id === this.runId && !run.ended && !run.signalledAt;
+  }
+
+  async #write(precondition: (record: WorkspaceRecord) => boolean, ...alongside: Transitions): Promise<boolean> {
+    const { record, ttlMs } = this.#options;
+    const askedAt = { wall: Date.now(), monotonic: performance.now() };
+    if (!(await record.updateIf(precondition, ...alongside, putClaim(this.#snapshot(askedAt.wall))))) return false;
+    this.#renewedAt = askedAt;
+    clearTimeout(this.#deadline);
+    const expired = this.#reason('the claim on the Workspace could not be renewed (--claim-ttl)');
+    this.#deadline = setTimeout(
+      () => void this.stop(expired),
+      askedAt.monotonic + ttlMs * GIVE_UP_AT - performance.now(),
+    );
+    return true;
+  }
+
+  #snapshot(renewedAt: number): Run {
+    const { operation, process: identity, ttlMs, reserve, lockSignatures } = this.#options;
+    return {
+      id: this.runId,
+      operation,
+      process: identity,
+      who: lockSignatures,
+      startedAt: this.#startedAt,
+      expiresAt: new Date(renewedAt + ttlMs).toISOString(),
+      graceMs: this.#graceMs,
+      firstEventAt: this.#firstEventAt,
+      journal: bounded(this.#journal),
+      reserve,
+    };
+  }
+
+  #stopAfterTakeover(): void {
+    const reason = this.#reason('another pod has taken over the Workspace');
+    if (this.#options.hasBackend) this.#kill.abort(reason);
+    this.#interrupt.abort(reason);
+  }
+
+  #reason(why: string): Interruption {
+    return new Interruption('claim', why, this.#graceMs);
+  }
+}

@@ -1,0 +1,96 @@
+import { keyOf, kubeTime } from '../../kube/objects.ts';
+import type { Sighting } from '../../runner/protocol/run.ts';
+import type { DirectoryName } from '../../runner/protocol/runner.ts';
+import type { Run } from '../../state/record/record.ts';
+import type { StoredRecord } from '../../state/store.ts';
+import { noteRunDead, noteRunSignalled } from '../../state/transitions/runs.ts';
+import type { WorkspaceCache } from '../model/cache.ts';
+import { normalEvent, type Steps } from '../model/findings.ts';
+import type { Managed } from '../model/managed.ts';
+import type { Outcome } from '../model/outcome.ts';
+import { flushChangedState } from '../module/flush-state.ts';
+import { acceptCancel, cancelRequest } from '../requests/tokens.ts';
+import { RENEWALS_PER_TTL } from './claim.ts';
+import type { RunHost } from './host.ts';
+
+// A run that another reconcile began, in this pod or in another. Nothing is planned until it is known to be over.
+
+const MISSED_RENEWALS = 3;
+
+export function judge(run: Run, { controller, tofu }: Sighting, now: number): 'over' | 'wait' | 'interrupt' | 'kill' {
+  if (run.ended || (controller === false && tofu === false)) return 'over';
+  const expiresAt = Date.parse(run.expiresAt);
+  if (now <= expiresAt) return 'wait';
+  if (!tofu) return now > expiresAt + run.graceMs ? 'over' : 'wait';
+  if (run.signalledAt) return now > Date.parse(run.signalledAt) + run.graceMs ? 'kill' : 'wait';
+  // A living controller has sent the one interrupt itself, and kills when the grace is over.
+  return controller && now <= expiresAt + run.graceMs ? 'wait' : 'interrupt';
+}
+
+/**
+ * Whether the record has no run that may still be going. A tofu on this host that has outlived its claim is brought to
+ * an end. A run of this very process counts as over, so the caller must be the only one at work on the Workspace.
+ */
+async function confirmRunEnded(record: StoredRecord, { runner }: RunHost): Promise<boolean> {
+  const { run } = record.value;
+  if (!run || run.ended) return true;
+  const reference = { id: run.id, process: run.process };
+  const verdict = judge(run, await runner.probe(reference), Date.now());
+  if (verdict === 'interrupt') {
+    await record.updateIf((value) => value.run?.id === run.id, noteRunSignalled);
+    await runner.stopRun(reference, 'interrupt');
+  }
+  // Plugins and provisioners do not end with their tofu, and could still be making things.
+  if (verdict === 'kill' || verdict === 'over') await runner.stopRun(reference, 'kill');
+  if (verdict !== 'over') return false;
+  // The run may have renewed its claim or ended while we looked.
+  return record.updateIf((value) => value.run?.id === run.id && value.run.expiresAt === run.expiresAt, noteRunDead);
+}
+
+/** If the record has a run that may still be going, passes on any cancel, and says how to wait. */
+export async function* waitForRun(
+  { workspace, record }: Managed,
+  host: RunHost,
+  cache: Pick<WorkspaceCache, 'awaitedRun'>,
+): Steps<Outcome | undefined> {
+  const { run } = record.value;
+  if (!run || (await confirmRunEnded(record, host))) return undefined;
+  // Its pod may be shutting down and watch no more. It learns of this when it next renews its claim.
+  const cancel = cancelRequest(workspace);
+  if (cancel) await acceptCancel(record, cancel.token);
+
+  const what = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host}`;
+  const until = kubeTime(new Date(Date.parse(run.expiresAt) + run.graceMs));
+  if (cache.awaitedRun !== run.id)
+    yield normalEvent('WaitingForRun', `Waiting for ${what}. If that pod is lost, this lasts until ${until}`);
+  cache.awaitedRun = run.id;
+  // A run that renews its claim on time writes the status itself.
+  const isOverdue = Date.parse(run.expiresAt) - Date.now() < host.claimTtlMs * (1 - MISSED_RENEWALS / RENEWALS_PER_TTL);
+  if (!isOverdue) return { next: 'soon' };
+  const message = `${what} has lost its controller; waiting until it is known to be over, at most until ${until}`;
+  return { next: 'soon', synced: true, upToDate: { reason: 'Applying', message, hold: { until } } };
+}
+
+/**
+ * For a directory that is not this reconcile's own: waits for its last run or stops it, and saves what that left. Gives the record,
+ * which it loads once it has the directory, or nothing while a run or another reconcile may be at work.
+ */
+export async function flushDirectory(
+  host: RunHost,
+  directory: DirectoryName,
+  loadRecord: () => Promise<StoredRecord>,
+): Promise<StoredRecord | undefined> {
+  const session = await host.runner.open(directory);
+  if (!session) return undefined;
+  try {
+    const record = await loadRecord();
+    if (!(await confirmRunEnded(record, host))) return undefined;
+    const before = record.value;
+    await flushChangedState(record, session);
+    const subject = { workspace: keyOf(directory.owner), uid: directory.uid, recordKeptIn: record.secretName };
+    if (record.value !== before) host.log.warn(subject, 'saved a state that was left on this disk');
+    return record;
+  } finally {
+    await session.close();
+  }
+}

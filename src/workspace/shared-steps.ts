@@ -1,0 +1,94 @@
+import { wrapError } from '../common/errors.ts';
+import type { TofuClient } from '../runner/protocol/client.ts';
+import { dropRecorded } from '../state/transitions/runs.ts';
+import { forgetIfAsked } from './apply/forget.ts';
+import type { Context } from './context.ts';
+import { requireKnownState } from './guards/known-state.ts';
+import { gatherInputs } from './inputs/gather.ts';
+import { inStage, inStatus, type Steps } from './model/findings.ts';
+import { isOvertaken } from './model/last-state.ts';
+import type { Managed } from './model/managed.ts';
+import type { Outcome } from './model/outcome.ts';
+import { flushState } from './module/flush-state.ts';
+import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
+import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
+import { recordedIn } from './run/journal.ts';
+import { explainInitLock, handleLockError } from './run/locks.ts';
+import type { RunRecorder } from './run/recorder.ts';
+import { closeEndedRun, reviewLosses } from './run/recovery.ts';
+import { waitForRun } from './run/takeover.ts';
+
+// What a reconcile and a deletion share. Each step gives the value that the next one needs, which fixes their order.
+
+/** A Workspace that has no run going, and whose record has all that its directory has. */
+export interface Recovered {
+  managed: Managed;
+  tofu: TofuClient;
+}
+
+/** Saves what an earlier run left on disk. While that run may still be going, says how to wait instead. */
+export async function* recoverPreviousRun(context: Context): Steps<Recovered | Outcome> {
+  // First, so that the record which we read is no older than the directory.
+  const opening = wrapError('cannot make tofu configuration directory', context.openDirectory);
+  // Trouble with this disk must not keep us from seeing another pod's run.
+  await opening.catch(() => {});
+  const managed = await context.load();
+  const busy = yield* waitForRun(managed, context.host, context.cache);
+  if (busy) return busy;
+  const tofu = await opening;
+  if (!tofu) return { next: 'soon' };
+  // These two stay in the status only if this reconcile sets them again.
+  yield inStatus({ plan: undefined, progress: undefined });
+  await flushState(managed.record, tofu.session);
+  return { managed, tofu };
+}
+
+/** Gets the module and its state ready, deals with what a failed run left and with a forget, and then runs `work`. */
+export async function* withModule(
+  context: Context,
+  recovered: Recovered,
+  work: (module: ReadyModule) => Steps<Outcome>,
+): Steps<Outcome> {
+  const { managed, tofu } = recovered;
+  const prepared = yield* inStage('connect', prepare(context, recovered));
+  if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
+  try {
+    const module = yield* inStage('connect', restoreState(managed, prepared));
+    const { run } = managed.record.value;
+    // Another pod may have begun one during init.
+    if (run && !run.ended) return { next: 'soon' };
+    yield* findLosses(managed, module, context.recorder);
+    yield* reviewLosses(managed, tofu.redactor);
+    return (yield* forgetIfAsked(managed, module, context)) ?? (yield* work(module));
+  } catch (error) {
+    return yield* handleLockError(managed, tofu, error);
+  }
+}
+
+async function* prepare({ client, peers, host }: Context, { managed, tofu }: Recovered): Steps<PreparedModule> {
+  yield* waitForMemory(tofu, 'plan');
+  const inputs = await gatherInputs(
+    managed,
+    { client, store: peers.store, session: tofu.session },
+    tofu.redactor,
+    host.log,
+  );
+  try {
+    return yield* prepareModule(managed, tofu, inputs);
+  } catch (error) {
+    throw explainInitLock(error);
+  }
+}
+
+/** Brings the list of unrecorded resources in line with the state, and closes the last run if that is still to do. */
+async function* findLosses(managed: Managed, module: ReadyModule, recorder: RunRecorder): Steps<void> {
+  const { run, unrecorded } = managed.record.value;
+  if (!run && !unrecorded.some(({ id }) => id)) return;
+  const found = foundIn(module, await module.tofu.readState());
+  if (run) {
+    // Against the wrong state, all that the run made would look unrecorded.
+    if (!managed.permissions.observeOnly) await requireKnownState(managed, found, false);
+    yield* closeEndedRun(managed, run, found, recorder);
+  }
+  await managed.record.update(dropRecorded(recordedIn(found.state)));
+}

@@ -1,0 +1,129 @@
+import { expect, test } from 'vitest';
+import { audit, runsThatWokeLate } from '../soak/audit.ts';
+import type { Fault } from '../soak/faults.ts';
+import { Verdicts } from '../soak/verdicts.ts';
+import { Dossier } from '../soak/witness.ts';
+import type { Mark } from '../soak/world.ts';
+
+// A checker that passes everything would pass the campaign too.
+
+const DELETED_AT = 100_000;
+
+function mark(at: number, event: Mark['event'], run = 'first', pod = 'pod-1'): Mark {
+  return { at, event, workspace: 'w', resource: 'lasting', version: 0, id: `by-${run}`, pod, tofuPid: 1, run };
+}
+
+function fault(kind: Fault['kind'], from: number, to = from + 1000, pod = 'pod-1'): Fault {
+  return { kind, from, to, pod: kind.endsWith('-api') ? undefined : pod, applies: 1 };
+}
+
+function judge({ marks = [mark(10_000, 'making')], faults = [], exists = true, stored = (_: Dossier) => {} }) {
+  const [verdicts, dossier] = [new Verdicts(), new Dossier()];
+  const startedAt = new Date(9000).toISOString();
+  dossier.runs.set('first', { startedAt, ended: 'interrupted', process: { host: 'pod-1' }, journal: {} });
+  stored(dossier);
+  const versions = { lasting: [0], changing: [0], drifting: [0] };
+  const wishes = new Map([['w', { name: 'w', path: '', versions, deletedAt: DELETED_AT, lastSeenAt: DELETED_AT }]]);
+  const existing = new Set(exists ? ['by-first'] : []);
+  audit({ wishes, marks, existing, faults, dossierOf: () => dossier, claimTtlMs: 9000, isMeasured: true }, verdicts);
+  return [...[...verdicts.failures].map((failure) => `FAIL ${failure}`), ...Object.keys(verdicts.counts)].join();
+}
+
+function holdIn(dossier: Dossier, adriftSince?: number): void {
+  for (const ids of [dossier.current, dossier.everCurrent]) ids.add('by-first');
+  dossier.adriftSince = adriftSince;
+}
+
+const overlapping = [mark(10_000, 'making'), mark(30_000, 'making', 'second', 'pod-2'), mark(31_000, 'made')];
+
+test.for([
+  ['no fault', {}, /^FAIL exists/],
+  ['a kill a second later', { faults: [fault('kill-pod', 11_000)] }, /^stray: unreported, begun just before/],
+  ['a kill three seconds later', { faults: [fault('kill-pod', 13_000)] }, /^FAIL exists/],
+  ['a kill of another pod', { faults: [fault('kill-pod', 11_000, 12_000, 'pod-2')] }, /^FAIL exists/],
+  ['a controller killed during the run', { faults: [fault('kill-controller', 9500)] }, /^stray.*outlived/],
+  ['a controller killed before the run', { faults: [fault('kill-controller', 5000)] }, /^FAIL exists/],
+  ['an outage alone', { faults: [fault('stall-api', 9000, 20_000)] }, /^FAIL exists/],
+  ['a kill in an outage', { faults: [fault('stall-api', 9000, 20_000), fault('wipe-disk', 15_000)] }, /^stray.*away/],
+  ['a report', { stored: ({ reported }) => reported.add('by-first') }, /^stray: listed/],
+  ["another run's report", { stored: ({ reported }) => reported.add('other terraform_data.lasting') }, /^FAIL/],
+  [
+    'a state that had it',
+    { faults: [fault('kill-pod', 11_000)], stored: ({ everCurrent }) => everCurrent.add('by-first') },
+    /^FAIL saved state was lost/,
+  ],
+  [
+    'a state that was written over, and reported',
+    { stored: ({ everCurrent, overwritten }) => [everCurrent, overwritten].map((ids) => ids.add('by-first')) },
+    /^stray: in a state that a late tofu/,
+  ],
+  ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
+  [
+    'a late state that its deletion ignored',
+    { stored: (dossier) => holdIn(dossier, DELETED_AT - 5000) },
+    /^FAIL saved/,
+  ],
+  [
+    'a dropped side version',
+    { exists: false, stored: ({ dropped }) => dropped.push('side version a') },
+    /^FAIL.*unacknowledged/,
+  ],
+  [
+    'a state that came after its deletion',
+    { stored: (dossier) => holdIn(dossier, DELETED_AT + 5000) },
+    /^stray: in a state/,
+  ],
+  ['an early destroy', { exists: false, marks: [mark(DELETED_AT - 1, 'removing')] }, /^FAIL destroyed/],
+  ['a destroy that was asked for', { exists: false, marks: [mark(DELETED_AT + 1, 'removing')] }, /^$/],
+  ['an overlap', { exists: false, marks: overlapping }, /^FAIL applies overlap/],
+  [
+    'an overlap after a freeze',
+    { exists: false, marks: overlapping, faults: [fault('freeze', 10_500, 30_500)] },
+    /^overlap/,
+  ],
+  [
+    'an overlap after a freeze that came before the first mark',
+    {
+      exists: false,
+      marks: [
+        mark(30_000, 'making', 'second', 'pod-2'),
+        mark(31_000, 'making'),
+        mark(32_000, 'made', 'second', 'pod-2'),
+      ],
+      faults: [fault('freeze', 9500, 30_500)],
+    },
+    /^overlap/,
+  ],
+  [
+    'an overlap by a run that was claimed after the freeze',
+    {
+      exists: false,
+      marks: [mark(8000, 'making', 'second', 'pod-2'), mark(10_000, 'making'), mark(32_000, 'made', 'second', 'pod-2')],
+      faults: [fault('freeze', -2000, 8500)],
+    },
+    /^FAIL applies overlap/,
+  ],
+] as const)('the audit judges %s', ([, situation, verdict]) => {
+  expect(judge(situation)).toMatch(verdict);
+});
+
+test('an unrecorded resource may leave the list unacknowledged only by coming into the state', () => {
+  const dossier = new Dossier();
+  dossier.review(['unrecorded a', 'unrecorded b']);
+  dossier.current.add('a');
+  dossier.review([]);
+  expect(dossier.dropped).toEqual(['unrecorded b']);
+});
+
+test.for([
+  ['a long freeze during the run', fault('freeze', 10_000, 30_000), 1],
+  ['a short freeze', fault('freeze', 10_000, 15_000), 0],
+  ['a freeze of another pod', fault('freeze', 10_000, 30_000, 'pod-2'), 0],
+  ['a freeze after the claim had run out', fault('freeze', 20_000, 40_000), 0],
+  ['a kill', fault('kill-pod', 10_000, 30_000), 0],
+] as const)('whether a run woke late after %s', ([, struck, count]) => {
+  const dossier = new Dossier();
+  const [startedAt, expiresAt] = [9000, 18_000].map((time) => new Date(time).toISOString());
+  dossier.runs.set('first', { startedAt, expiresAt, ended: 'interrupted', process: { host: 'pod-1' }, journal: {} });
+  expect(runsThatWokeLate('w', { faults: [struck], dossierOf: () => dossier, claimTtlMs: 9000 })).toHaveLength(count);
+});

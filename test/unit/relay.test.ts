@@ -1,0 +1,148 @@
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import fc from 'fast-check';
+import { afterAll, describe, expect, test, vi } from 'vitest';
+import { lockedPackages } from '../../src/runner/relay/packages.ts';
+import { ProcessGroup } from '../../src/runner/relay/process-group.ts';
+import { fieldsOf } from '../../src/runner/relay/protobuf.ts';
+import { isSchemaOptional, isValid } from '../../src/runner/relay/protocol.ts';
+import { Relay } from '../../src/runner/relay/relay.ts';
+import { SchemaStore } from '../../src/runner/relay/schemas.ts';
+
+const root = mkdtempSync(join(tmpdir(), 'relay-'));
+afterAll(() => rmSync(root, { recursive: true }));
+const seeded = { seed: 8, numRuns: 50 };
+const MIB = 2 ** 20;
+
+type Field = [number: number, value: number | Uint8Array];
+
+function message(...fields: Field[]): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const [number, value] of fields) {
+    if (typeof value === 'number') writer.tag(number, WireType.Varint).uint32(value);
+    else writer.tag(number, WireType.LengthDelimited).bytes(value);
+  }
+  return writer.finish();
+}
+
+function framed(...fields: Field[]): Buffer {
+  const frame = Buffer.concat([Buffer.alloc(5), message(...fields)]);
+  frame.writeUInt32BE(frame.length - 5, 1);
+  return frame;
+}
+
+/** A directory in which these providers are locked and installed. */
+function installed(lockFile: string, names: string[], bytes = 0): [directory: string, dataDirectory: string] {
+  const directory = mkdtempSync(join(root, 'module-'));
+  writeFileSync(join(directory, '.terraform.lock.hcl'), lockFile);
+  for (const name of names) {
+    const platform = `${process.platform}_${process.arch.replace('x64', 'amd64')}`;
+    const path = join(directory, 'providers', 'r.test/n', name, '1.0.0', platform);
+    mkdirSync(path, { recursive: true });
+    writeFileSync(join(path, `terraform-provider-${name}`), '');
+    truncateSync(join(path, `terraform-provider-${name}`), bytes);
+  }
+  return [directory, directory];
+}
+
+const lockBlock = (name: string, comment = '') =>
+  `provider "r.test/n/${name}" {\n  ${comment}\n  version = "1.0.0"\n  hashes = [\n    "h1:${name}//=",\n  ]\n}\n`;
+const bytes = fc.uint8Array({ maxLength: 300 });
+const severities = fc.array(fc.constantFrom(0, 1, 2, 2, 2), { maxLength: 3 });
+
+test('protobuf fields come back by number and in order', () => {
+  const property = fc.property(fc.array(fc.tuple(fc.integer({ min: 1, max: 20 }), bytes)), (fields) => {
+    const read = fieldsOf(message(...fields));
+    for (let wanted = 1; wanted <= 20; wanted++)
+      expect(read(wanted)).toEqual(fields.filter(([number]) => number === wanted).map(([, value]) => value));
+  });
+  fc.assert(property, seeded);
+});
+
+test('a validation is kept only if it is whole and has nothing but warnings', () => {
+  const property = fc.property(severities, bytes, fc.nat(), (levels, text, cut) => {
+    const reply = framed([1, text], ...levels.map((level): Field => [2, message([2, text], [1, level])]));
+    expect([isValid(reply), isValid(reply.subarray(0, cut % reply.length))]).toEqual([
+      levels.every((level) => level === 2),
+      false,
+    ]);
+  });
+  fc.assert(property, seeded);
+});
+
+test('a schema gives its capability among any other fields, unless it has an error', async () => {
+  const others = fc.array(fc.tuple(fc.constantFrom(1, 2, 3, 5, 7, 200), bytes));
+  const property = fc.asyncProperty(others, others, fc.nat(1), severities, async (before, after, optional, levels) => {
+    const diagnostics = levels.map((level): Field => [4, message([1, level])]);
+    const file = await open(join(root, 'schema'), 'w+');
+    await file.write(framed(...before, [6, message([1, 1], [2, optional])], ...diagnostics, ...after));
+    const answer = await isSchemaOptional(file).catch((error) => error.message);
+    await file.close();
+    expect(answer).toBe(levels.every((level) => level === 2) ? optional === 1 : 'the schema came with an error');
+  });
+  await fc.assert(property, seeded);
+});
+
+test("a lock file's comments and line ends change nothing", async () => {
+  const names = fc.uniqueArray(fc.stringMatching(/^[a-z]{1,8}$/), { maxLength: 3 });
+  const remark = fc.constantFrom('version = "6.6.6"', '"h1:forged="', '}', '"', '');
+  const comment = fc
+    .tuple(fc.constantFrom('# %', '// %', '/*\n%\n*/'), remark)
+    .map(([form, text]) => form.replace('%', text));
+  const property = fc.asyncProperty(names, comment, fc.constantFrom('\n', '\r\n'), async (providers, text, end) => {
+    const lockFile = providers.map((name) => lockBlock(name, text).replaceAll('\n', end)).join('');
+    expect(await lockedPackages(...installed(lockFile, providers))).toMatchObject(
+      providers.map((name) => ({ address: `r.test/n/${name}`, lockedHashes: [`h1:${name}//=`] })),
+    );
+  });
+  await fc.assert(property, seeded);
+});
+
+describe.each([0, 1])('%i past the limit', (past) => {
+  const fetch = (store: SchemaStore, reply = framed()) =>
+    store.get('new', async () => ({ protocol: 6, call: () => [reply], stop: async () => {} }));
+
+  test.each([
+    ['1,024 schemas', Array(1023 + past).fill(0)],
+    ['1 GiB of schemas', [1024 * MIB - framed().length + past]],
+  ])('of %s', async (_, sizes) => {
+    const directory = mkdtempSync(join(root, 'schemas-'));
+    for (const [n, size] of sizes.entries()) {
+      writeFileSync(join(directory, `old-${n}`), '');
+      truncateSync(join(directory, `old-${n}`), size);
+      utimesSync(join(directory, `old-${n}`), n, n);
+    }
+    await fetch(new SchemaStore(directory));
+    expect([readdirSync(directory).length, readdirSync(directory).includes('old-0')]).toEqual([
+      sizes.length + 1 - past,
+      !past,
+    ]);
+  });
+
+  test('of 64 MiB for one schema', async () => {
+    const reply = framed([1, new Uint8Array(64 * MIB - 10 + past)]);
+    const [{ reason }] = await Promise.allSettled([fetch(new SchemaStore(mkdtempSync(join(root, 'schemas-'))), reply)]);
+    expect([reply.length, reason?.message]).toEqual([
+      64 * MIB + past,
+      past ? 'the schema is over the limit of 64 MiB' : undefined,
+    ]);
+  });
+
+  test('of 16 MiB, below which no provider is relayed', async () => {
+    const [directory, dataDirectory] = installed(lockBlock('a'), ['a'], 16 * MIB - past);
+    const selected = await new Relay({ directory: root }).select({ directory, dataDirectory, env: { HOME: root } });
+    expect(selected).toHaveLength(1 - past);
+  });
+
+  test('of 60 bytes for TMPDIR', async ({ onTestFinished }) => {
+    const parent = mkdtempSync('/tmp/'.padEnd(54 + past, 'x'));
+    onTestFinished(() => rmSync(parent, { recursive: true }));
+    vi.stubEnv('TMPDIR', parent);
+    const group = await ProcessGroup.open().finally(() => vi.unstubAllEnvs());
+    await group.close();
+    expect(group.directory.startsWith(parent)).toBe(!past);
+  });
+});
