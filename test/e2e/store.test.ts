@@ -18,6 +18,7 @@ import { RunClaim } from '../../src/workspace/run/claim.ts';
 import { claimRun } from '../../src/workspace/run/execute.ts';
 import { WorkdirCleanup } from '../../src/workspace/workdir-cleanup.ts';
 import { namespacedScope, providerNamespace, useCluster } from '../support/index.ts';
+import { localStateIn } from '../support/local-state.ts';
 import { stored } from '../support/records.ts';
 import { stateOf, storeRig } from '../support/store-rig.ts';
 
@@ -228,4 +229,14 @@ test.for([
   const cleanup = new WorkdirCleanup({ client, store: new Store(client, providerNamespace), host: { runner, log } });
   cleanup.add('default/gone', uid);
   expect([await cleanup.cleanUp('default/gone'), existsSync(workdir.path)]).toEqual([true, stays]);
+});
+
+test('a state is saved from a disk that is too full for a note', async () => {
+  const workspace = { name: 'full' };
+  const { record } = await disk(workspace).open();
+  const [{ file, open }, state] = [localStateIn(cluster.tempDirectory(), 'default'), stateOf(1)];
+  writeFileSync(file, state);
+  const local = await open(record, { noteLocalState: () => Promise.reject(new Error('ENOSPC')) });
+  await expect(local.save()).rejects.toThrow('ENOSPC');
+  expect((await stored(cluster, workspace)).state()).toBe(state);
 });

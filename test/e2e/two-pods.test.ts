@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { proxiedApiAccess } from '../support/api-proxy.ts';
 import { eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
-import { A, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
+import { A, blocked, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
 
 // What a pod says and does while a run is not in its own hands, or its time is short.
 
@@ -73,4 +73,25 @@ test('an apply that ends during shutdown keeps its plan', async () => {
   expect(await history(cluster, workspace)).toMatchObject([
     { result: 'Succeeded', plan: expect.stringContaining('terraform_data.slow') },
   ]);
+});
+
+test('a state that only another pod has yet is waited for, and nothing is made twice', async ({ onTestFinished }) => {
+  let isRefusing = false;
+  const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ method, url }) =>
+    isRefusing && method !== 'GET' && /\/secrets(\/tofu-\w+-\w+-\d+)?(\?|$)/.test(url) ? 'refuse' : undefined,
+  );
+  await cluster.startProvider({ args: serving('red', '--claim-ttl=6s'), env: { KUBECONFIG } });
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const workspace = await tenant.workspace({ module: ledger.slowResource('a') }, { labels: { team: 'red' } });
+  await ledger.untilStarted('a');
+  isRefusing = true;
+  ledger.release('a');
+  expect(await workspace.failure()).toContain('cannot save the state');
+
+  await cluster.startProvider({ args: serving('blue') });
+  await workspace.patch({ metadata: { labels: { team: 'blue' } } });
+  expect(await blocked(workspace, 'StateMissing')).toMatch(/The run on \S+ could not save its state/);
+  isRefusing = false;
+  await workspace.ready();
+  expect(ledger.entries).toEqual(['+a']);
 });

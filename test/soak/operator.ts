@@ -31,6 +31,8 @@ export class Operator {
       const subject = `${name} ${Object.values(annotations)}`;
       if (this.#answered.has(subject) || this.#isRunning(wish) || workspace.metadata.name !== wish.names.at(-1))
         continue;
+      const unsaved = unsavedStateOf(name, message, evidence);
+      if (unsaved === 'on its disk') continue;
       this.#answered.add(subject);
       const holds = reason === 'Interrupted' && wish.holds && 'acknowledged an interrupted apply under Hold';
       const deletes =
@@ -38,7 +40,9 @@ export class Operator {
         message.includes('first plan would delete') &&
         'acknowledged a replacement along with a rename';
       const overwritten = explainOverwrite(name, message, evidence);
-      const why = reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes || overwritten;
+      const lost = unsaved && 'acknowledged a state that was lost with its disk before it could be saved';
+      const why =
+        reason === 'StateLocked' ? whyLocked(name, message, evidence) : holds || deletes || overwritten || lost;
       if (why) this.#verdicts.count(`person: ${why}`, subject);
       else this.#verdicts.fail(`${name} needed a person: ${reason}: ${message}`);
       await this.#users.patch(wish, { metadata: { annotations } });
@@ -84,6 +88,17 @@ function whyLocked(name: string, message: string, { faults, dossierOf }: Known) 
     return 'unlocked after a kill before the first resource event';
   if (struck.some(({ pod }) => !pod)) return 'unlocked after an outage before the first resource event';
   return undefined;
+}
+
+/** Where a state is that the message says a pod has yet to save. If that never happens, the Workspace never converges. */
+function unsavedStateOf(name: string, message: string, { faults, dossierOf }: Known) {
+  const [, host] = message.match(/The run on (\S+) could not save/) ?? [];
+  const run = [...dossierOf(name).runs.values()].findLast(({ process }) => process.host === host);
+  if (!run) return undefined;
+  const isWiped = faults.some(
+    ({ kind, pod, to }) => kind === 'wipe-disk' && pod === host && to >= Date.parse(run.startedAt),
+  );
+  return isWiped ? 'lost' : 'on its disk';
 }
 
 /** Notes what the state has lost, if a run that woke late can have written over it in the backend. */

@@ -9,13 +9,13 @@ import { LocalState } from '../../src/workspace/module/local-state.ts';
 /** A state file in a directory of its own. Each `open` reads the directory's notes, as a new process would. */
 export function localStateIn(directory: string, tofuWorkspace: string) {
   const file = join(directory, 'terraform.tfstate');
-  const open = async (record: StoredRecord) => {
+  const open = async (record: StoredRecord, faults = {}) => {
     const workdir = new Workdir(new Layout(directory), 'uid');
     mkdirSync(workdir.privatePath, { recursive: true });
     await workdir.readNotes();
     if (!workdir.localState) await workdir.noteLocalState({ file, tofuWorkspace });
     const files = new WorkdirStateFiles(workdir);
-    return new LocalState(record, files, await files.localStateNote());
+    return new LocalState(record, Object.assign(files, faults), await files.localStateNote());
   };
   return { file, open };
 }

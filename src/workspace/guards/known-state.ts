@@ -1,6 +1,7 @@
 import { LAST_STATE } from '../../api/annotations.ts';
 import { exists } from '../../runner/protocol/state.ts';
 import { isOverwritten } from '../../state/record/overwrites.ts';
+import type { WorkspaceRecord } from '../../state/record/record.ts';
 import { type FoundState, giveUpState } from '../../state/transitions/ownership.ts';
 import { laterStateThan } from '../model/last-state.ts';
 import type { Managed } from '../model/managed.ts';
@@ -29,9 +30,19 @@ export async function requireKnownState(managed: Managed, found: FoundState, has
     expected.lineage === state.lineage
       ? `${version} of it (serial ${state.serial})`
       : `another state (lineage ${state.lineage})`;
-  const remedy = `Restore the state, or the backend and external name that lead to it. To go on without it, ${askFor(token)}`;
+  const host = hostWithUnsavedState(managed.record.value);
+  const remedy = host
+    ? `The run on ${host} could not save its state, and that pod saves it as soon as it can. Only if its disk is lost, ${askFor(token)}`
+    : `Restore the state, or the backend and external name that lead to it. To go on without it, ${askFor(token)}`;
   const message = `this Workspace ${expected.past}, but tofu now finds ${exists(state) ? other : 'no state'}. ${remedy}`;
   throw new Blocked('StateMissing', message, { token });
+}
+
+/** A run notes the state that it has left even if it cannot store it, so that no other pod makes everything again. */
+function hostWithUnsavedState({ run, binding, states }: WorkspaceRecord): string | undefined {
+  if (!run || !binding?.last || binding.hasBackend) return undefined;
+  const { lineage, last } = binding;
+  return states.some((each) => each.lineage === lineage && each.serial >= last.serial) ? undefined : run.process.host;
 }
 
 interface ExpectedState {

@@ -51,7 +51,9 @@ export class LocalState {
       await this.#record.update(expectState);
       const file = { ...disk, content: this.#files.readStateFile('local') };
       const version = await uploadState(this.#record, tofuWorkspace, file, { run, reserve });
-      await this.#setNote({ offered: [...new Set(this.#note.offered).add(disk.sha256)].slice(-MAX_OFFERED) });
+      const offered = [...new Set(this.#note.offered).add(disk.sha256)].slice(-MAX_OFFERED);
+      // A full disk must not prevent the save. Without this note, a later state is at worst kept as a side version.
+      await this.#setNote({ offered }).catch(() => {});
       await this.#record.update(addState(version, (record) => this.#kindFor(record, disk, run)));
       if (!this.#record.value.states.some(({ blob }) => blob.id === version.blob.id))
         await this.#record.blobs.discard(version.blob);
