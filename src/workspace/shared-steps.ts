@@ -1,17 +1,19 @@
 import { wrapError } from '../common/errors.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
+import { hasState } from '../state/record/record.ts';
 import { dropRecorded } from '../state/transitions/runs.ts';
 import { forgetIfAsked } from './apply/forget.ts';
 import type { Context } from './context.ts';
 import { requireKnownState } from './guards/known-state.ts';
 import { gatherInputs } from './inputs/gather.ts';
 import { inStage, inStatus, type Steps } from './model/findings.ts';
-import { isOvertaken } from './model/last-state.ts';
+import { isOvertaken, lastStateOf } from './model/last-state.ts';
 import type { Managed } from './model/managed.ts';
 import type { Outcome } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
+import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
 import type { RunRecorder } from './run/recorder.ts';
@@ -37,6 +39,10 @@ export async function* recoverPreviousRun(context: Context): Steps<Recovered | O
   if (busy) return busy;
   const tofu = await opening;
   if (!tofu) return { next: 'soon' };
+  // A record that lacks a state which the object knows of is filled from this disk, as if it had been lost. But another
+  // pod may have destroyed that state since the object was read.
+  const isStateGone = lastStateOf(managed.workspace) && !hasState(managed.record.value);
+  if (isStateGone && !(await isStillWanted(managed))) return { next: 'again' };
   // These two stay in the status only if this reconcile sets them again.
   yield inStatus({ plan: undefined, progress: undefined });
   await flushState(managed.record, tofu.session);

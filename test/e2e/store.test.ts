@@ -12,6 +12,7 @@ import { Layout } from '../../src/runner/workdir/layout.ts';
 import { Workdir } from '../../src/runner/workdir/workdir.ts';
 import { Store } from '../../src/state/store.ts';
 import { markMoved } from '../../src/state/transitions/moves.ts';
+import { bind, forgetDestroyed } from '../../src/state/transitions/ownership.ts';
 import { spendApproval } from '../../src/state/transitions/requests.ts';
 import { receiveState } from '../../src/workspace/moves/receive.ts';
 import { RunClaim } from '../../src/workspace/run/claim.ts';
@@ -239,4 +240,16 @@ test('a state is saved from a disk that is too full for a note', async () => {
   const local = await open(record, { noteLocalState: () => Promise.reject(new Error('ENOSPC')) });
   await expect(local.save()).rejects.toThrow('ENOSPC');
   expect((await stored(cluster, workspace)).state()).toBe(state);
+});
+
+test.for([
+  ['that it saved before is not stored again', undefined, []],
+  ['that the record has never had is stored', stateOf(2), ['current']],
+])("after a destroy, another pod's state %s", async ([, late, kinds]) => {
+  const pod = disk({ name: randomUUID() });
+  await pod.save(stateOf(1));
+  const found = { state: { ...NO_STATE, lineage: 'one', serial: 1 }, tofuWorkspace: 'default', hasBackend: false };
+  await (await pod.open()).record.update(bind(found), forgetDestroyed(found));
+  await pod.save(late);
+  expect((await pod.open()).record.value.states.map(({ kind }) => kind)).toEqual(kinds);
 });

@@ -4,7 +4,8 @@ import { expect, test } from 'vitest';
 import { proxiedApiAccess } from '../support/api-proxy.ts';
 import { eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
-import { A, blocked, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
+import { stored } from '../support/records.ts';
+import { A, blocked, deleted, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
 
 // What a pod says and does while a run is not in its own hands, or its time is short.
 
@@ -94,4 +95,26 @@ test('a state that only another pod has yet is waited for, and nothing is made t
   isRefusing = false;
   await workspace.ready();
   expect(ledger.entries).toEqual(['+a']);
+});
+
+test('a pod that reads the record only after another has destroyed the Workspace does not store its old state', async ({
+  onTestFinished,
+}) => {
+  let [isHolding, resume] = [false, undefined];
+  const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ url }) =>
+    isHolding && !resume && /\/secrets\/tofu-\w+$/.test(url) ? new Promise((resolve) => (resume = resolve)) : undefined,
+  );
+  const late = await cluster.startProvider({ args: serving('late', '--poll=1s'), env: { KUBECONFIG } });
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const workspace = await tenant.workspace({ module: ledger.resource('a') }, { labels: { team: 'late' } });
+  await workspace.ready();
+  await workspace.morePlans(2);
+  isHolding = true;
+  await eventually(() => expect(resume).toBeDefined());
+
+  await cluster.startProvider({ args: serving('late') });
+  await deleted(workspace);
+  resume();
+  await eventually(() => expect(existsSync(join(late.workRoot, workspace.uid))).toBe(false));
+  expect([(await stored(cluster, workspace)).secrets, ledger.entries]).toEqual([[], ['+a', '-a']]);
 });

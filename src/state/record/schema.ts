@@ -135,6 +135,8 @@ export const record = z.object({
   /** We know that nothing exists to destroy: nothing was ever seen or begun, or a destroy was confirmed. */
   nothingToDestroy: flag,
   binding: binding.optional(),
+  /** The lineage of a state that was destroyed, of which other pods may still have an earlier version on disk. */
+  destroyedLineage: maybeText,
 
   /** The Workspace that may take the state: a copy of the annotation moved-to, which outlasts the object. */
   movedTo: key.optional(),

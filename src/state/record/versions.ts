@@ -30,6 +30,7 @@ export function compare(
   const isKept = (sha256: string | undefined): boolean => record.states.some(({ blob }) => blob.sha256 === sha256);
   if (isKept(disk.sha256)) return 'stale';
   if (!current) {
+    if (record.destroyedLineage === disk.lineage && base === disk.sha256) return 'stale';
     const retired = versionOf(record, 'retired', tofuWorkspace);
     return retired?.lineage === disk.lineage && retired.serial >= disk.serial ? 'stale' : 'newer';
   }

@@ -114,6 +114,7 @@ export const giveUpState = ({ tofuWorkspace, hasBackend }: FoundState): Transiti
 /** After a destroy that has left no resource. */
 export const forgetDestroyed = ({ tofuWorkspace, hasBackend }: Omit<FoundState, 'state'>): Transition =>
   transition((record) => {
+    record.destroyedLineage = record.binding?.lineage ?? record.destroyedLineage;
     // The module has a backend, but this kept state never moved into it, so the destroy did not cover its resources.
     if (hasBackend) relabel(record, (version) => isInUseBy(tofuWorkspace, version), 'abandoned');
     // A state under an earlier external name, or one that was set aside, may know of things that still exist.
