@@ -34,6 +34,8 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: ['test/unit/**', ...RELEASE_CHECKS],
           ...withServers,
+          // Loading the harness anew for each file would take an eighth of the time.
+          isolate: false,
         },
       },
       { test: { name: 'release', include: RELEASE_CHECKS, ...withServers } },

@@ -1,6 +1,7 @@
 import type { Workspace } from '../api/model.ts';
 import type { PlanStatus } from '../api/steering-schema.ts';
 import { messageOf } from '../common/errors.ts';
+import { PENDING_PLAN } from '../state/history.ts';
 import { adviceLines, advise } from './advice.ts';
 import { isForbidden } from './cluster.ts';
 import { linesOf, signal, table } from './layout.ts';
@@ -58,7 +59,7 @@ export async function pendingPlan({ workspace, history, terminal }: Target): Pro
   const status = workspace.status?.atProvider?.plan;
   if (!status) return undefined;
   try {
-    const entry = await history.read(0);
+    const entry = await history.read(PENDING_PLAN);
     if (entry?.plan && entry.summary.planId === status.id) return { ...status, text: entry.plan };
     const hint = workspace.metadata.namespace || isApplying(workspace) ? '' : ' (is --state-namespace right?)';
     terminal.note(`The text of this plan is not kept${hint}, so only its resources are shown.`);

@@ -1,10 +1,10 @@
 import { isJsonObject } from '../common/json.ts';
 import { asPlainUtf8 } from '../common/text.ts';
 import { exists, parseState } from '../runner/protocol/state.ts';
+import type { StateFile } from '../runner/protocol/state-files.ts';
 import { readStateHeader } from '../runner/protocol/state-files.ts';
 import type { WorkspaceRecord } from '../state/record/record.ts';
 import { versionOf } from '../state/record/versions.ts';
-import type { StateFile } from '../state/upload.ts';
 
 // The rules for putting a state in place of the current one. No I/O.
 

@@ -3,10 +3,9 @@ import { buffer } from 'node:stream/consumers';
 import { familyOf } from '../api/kinds.ts';
 import { wrapError } from '../common/errors.ts';
 import { MANAGED_FINALIZER } from '../crossplane/annotations.ts';
-import type { StateVersion, WorkspaceRecord } from '../state/record/record.ts';
+import type { NewVersion, StateVersion, WorkspaceRecord } from '../state/record/record.ts';
 import { versionOf } from '../state/record/versions.ts';
-import { installState, type NewVersion } from '../state/transitions/states.ts';
-import { uploadState } from '../state/upload.ts';
+import { installState } from '../state/transitions/states.ts';
 import { pollUntil } from './polling.ts';
 import { isApplying, isAtRest, isPaused } from './predicates.ts';
 import { admit, type Change, type Incoming, parseIncoming } from './state-change.ts';
@@ -89,7 +88,7 @@ async function store(target: StateTarget, incoming: Incoming, intent: Omit<Chang
   if (current?.blob.sha256 === incoming.sha256) return target.terminal.print(['That is the current state already.']);
   const file = await admit(record.value, incoming, { ...intent, tofuWorkspace });
   const checked = JSON.stringify(record.value.states);
-  const version = await uploadState(record, tofuWorkspace, file);
+  const version = await record.blobs.putState(tofuWorkspace, file);
   const isStored = ({ states }: WorkspaceRecord): boolean => states.some(({ blob }) => blob.id === version.blob.id);
   const isStillToDo = (value: WorkspaceRecord): boolean => {
     // We may be seeing our own write, whose answer was lost.

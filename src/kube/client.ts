@@ -4,7 +4,7 @@ import type { KubeConfig } from '@kubernetes/client-node';
 import { findCause, hasCode, messageOf } from '../common/errors.ts';
 import { parseExact, stringifyExact } from '../common/json.ts';
 import { type KubeObject, keyOf, type Metadata, type ObjectName } from './objects.ts';
-import type { Resource } from './resources.ts';
+import { type Resource, SECRETS } from './resources.ts';
 import { type Request, Transport } from './transport.ts';
 
 /** A request that failed. `code` is the HTTP status, or 0 if there was no answer. */
@@ -199,6 +199,11 @@ export class KubeClient {
       await delay(seconds * 1000, undefined, { signal: request.signal });
     }
   }
+}
+
+/** The metadata of the Secrets with those labels. */
+export function listSecrets(client: KubeClient, namespace: string, labelSelector: string): Promise<KubeObject[]> {
+  return client.list(SECRETS, { namespace, labelSelector, metadataOnly: true });
 }
 
 /** Whether trying again may help. A server that has just started refuses everyone until it has loaded its roles. */

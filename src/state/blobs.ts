@@ -8,6 +8,7 @@ import { hasCode } from '../common/errors.ts';
 import { ignoreUnlessOutage, isDenied, type KubeClient } from '../kube/client.ts';
 import { type KubeObject, keyOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
+import type { StateFile } from '../runner/protocol/state-files.ts';
 import {
   BLOB_LABEL,
   RECORD_LABEL,
@@ -16,7 +17,7 @@ import {
   STORE_SECRET_TYPE,
   WORKSPACE_ANNOTATION,
 } from './labels.ts';
-import type { Blob, Reserve } from './record/record.ts';
+import type { Blob, NewVersion, Reserve } from './record/record.ts';
 
 const PART_BYTES = 900 * 1024;
 const MAX_BLOB_BYTES = 64 * 1024 * 1024;
@@ -70,6 +71,13 @@ export class Blobs {
       else await this.#client.delete(SECRETS, name);
     }
     return { ...blob, id: reserve.id };
+  }
+
+  /** Stores a state, and gives the entry that the record needs in order to name it. */
+  async putState(tofuWorkspace: string, file: StateFile, reserve?: Reserve): Promise<NewVersion> {
+    const { lineage, serial, content, sha256 } = file;
+    const savedAt = new Date().toISOString();
+    return { tofuWorkspace, lineage, serial, savedAt, blob: await this.put(content, { reserve, sha256 }) };
   }
 
   /** Stores the content, unless `known` has it already. */

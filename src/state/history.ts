@@ -1,7 +1,7 @@
 import type { Workspace } from '../api/model.ts';
 import type { LastApply } from '../api/steering-schema.ts';
 import { hasCode } from '../common/errors.ts';
-import { isDenied, type KubeClient, retryOnConflict } from '../kube/client.ts';
+import { isDenied, type KubeClient, listSecrets, retryOnConflict } from '../kube/client.ts';
 import { type KubeObject, keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
 import { HISTORY_LABEL, HISTORY_SECRET_TYPE, recordId, WORKSPACE_ANNOTATION } from './labels.ts';
@@ -9,6 +9,8 @@ import type { Unrecorded } from './record/record.ts';
 
 export const HISTORY_VERSION = 1;
 export const RUNS_KEPT = 5;
+/** The sequence number of the plan that waits. Runs count from 1. */
+export const PENDING_PLAN = 0;
 const SEQUENCE_ANNOTATION = 'opentofu.upbound.io/sequence';
 const SERIES_ANNOTATION = 'opentofu.upbound.io/series';
 /** Takes the place of the owner reference, which cannot lead to another namespace. */
@@ -17,7 +19,6 @@ const OWNER_ANNOTATION = 'opentofu.upbound.io/owner-uid';
 /** A run that changed something or failed, or the plan that waits. This is a stored format. */
 export interface RunSummary extends Partial<LastApply> {
   version: number;
-  /** Counts a Workspace's runs from 1. The waiting plan has 0. */
   sequence: number;
   /** The ID of its claim. */
   run?: string | undefined;
@@ -98,7 +99,7 @@ export class History {
   }
 
   async removePendingPlan(): Promise<void> {
-    for (const namespace of this.#namespaces) await this.#client.delete(SECRETS, this.#nameOf(namespace, 0));
+    for (const namespace of this.#namespaces) await this.#client.delete(SECRETS, this.#nameOf(namespace, PENDING_PLAN));
   }
 
   async removeAll(): Promise<void> {
@@ -144,10 +145,7 @@ export class History {
   }
 
   async #list(): Promise<KubeObject[]> {
-    const selection = { labelSelector: `${HISTORY_LABEL}=${this.#id}`, metadataOnly: true };
-    const lists = this.#namespaces.map((namespace) =>
-      this.#client.list<KubeObject>(SECRETS, { ...selection, namespace }),
-    );
+    const lists = this.#namespaces.map((each) => listSecrets(this.#client, each, `${HISTORY_LABEL}=${this.#id}`));
     return (await Promise.all(lists)).flat();
   }
 
@@ -159,7 +157,7 @@ export class History {
   }
 
   #nameOf(namespace: string, sequence: number): ObjectName {
-    const suffix = sequence === 0 ? 'plan' : `run-${sequence % RUNS_KEPT}`;
+    const suffix = sequence === PENDING_PLAN ? 'plan' : `run-${sequence % RUNS_KEPT}`;
     return { namespace, name: `tofu-${this.#id}-${suffix}` };
   }
 }
@@ -170,11 +168,7 @@ export async function sweepHistory(
   namespace: string,
   isGone: (workspace: ObjectName) => Promise<boolean>,
 ): Promise<void> {
-  for (const { metadata } of await client.list<KubeObject>(SECRETS, {
-    namespace,
-    labelSelector: HISTORY_LABEL,
-    metadataOnly: true,
-  })) {
+  for (const { metadata } of await listSecrets(client, namespace, HISTORY_LABEL)) {
     const { [OWNER_ANNOTATION]: uid, [WORKSPACE_ANNOTATION]: owner = '' } = metadata.annotations ?? {};
     if (uid && (await isGone(nameOf(owner)))) await client.delete(SECRETS, metadata);
   }

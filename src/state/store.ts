@@ -1,8 +1,8 @@
 import type { Workspace } from '../api/model.ts';
 import { fingerprint } from '../common/digest.ts';
 import { hasCode, messageOf, wrapError } from '../common/errors.ts';
-import { type KubeClient, retryOnConflict } from '../kube/client.ts';
-import { type KubeObject, keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
+import { type KubeClient, listSecrets, retryOnConflict } from '../kube/client.ts';
+import { keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
 import { Blobs } from './blobs.ts';
 import { History, sweepHistory } from './history.ts';
@@ -72,22 +72,14 @@ export class Store {
    */
   async predecessorsOf(workspace: ObjectName, spec: string): Promise<ObjectName[]> {
     const labelSelector = `${SUCCESSOR_LABEL} in (${recordId(workspace)},${fingerprint(workspace.namespace, spec)})`;
-    const secrets = await this.#client.list<KubeObject>(SECRETS, {
-      namespace: this.#namespace,
-      labelSelector,
-      metadataOnly: true,
-    });
+    const secrets = await listSecrets(this.#client, this.#namespace, labelSelector);
     return secrets.map(({ metadata }) => nameOf(metadata.annotations?.[WORKSPACE_ANNOTATION] ?? ''));
   }
 
   /** Removes what a crash left behind: parts that no record names, and empty records of Workspaces that are gone. */
   async sweep(isGone: (workspace: ObjectName) => Promise<boolean>): Promise<void> {
     const namespace = this.#namespace;
-    const parts = await this.#client.list<KubeObject>(SECRETS, {
-      namespace,
-      labelSelector: BLOB_LABEL,
-      metadataOnly: true,
-    });
+    const parts = await listSecrets(this.#client, namespace, BLOB_LABEL);
     /** The IDs of the blobs that each record names, or undefined if it cannot be read. */
     const named = new Map<string | undefined, Set<string | undefined> | undefined>();
     for await (const { items } of this.#client.pages<Secret>(SECRETS, {
@@ -126,7 +118,7 @@ export class Store {
 class StoredRecord {
   readonly blobs: Blobs;
   readonly #client: KubeClient;
-  readonly #name: ObjectName;
+  readonly #name: Required<ObjectName>;
   readonly #workspace: ObjectName;
   #secret: Secret | undefined;
   #value: WorkspaceRecord;
@@ -179,11 +171,7 @@ class StoredRecord {
     if (!this.#secret || blobsOf(this.#value).length > 0) return;
     const labelSelector = `${RECORD_LABEL}=${recordId(this.#workspace)},${BLOB_LABEL}`;
     // Listed first, so that parts of a later Workspace of this name cannot be among them.
-    const strays = await this.#client.list<KubeObject>(SECRETS, {
-      namespace: this.#name.namespace,
-      labelSelector,
-      metadataOnly: true,
-    });
+    const strays = await listSecrets(this.#client, this.#name.namespace, labelSelector);
     this.#isStale = true;
     try {
       await this.#client.delete(SECRETS, this.#secret.metadata);

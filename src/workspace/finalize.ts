@@ -39,7 +39,7 @@ export async function* finalize(context: Context): Steps<Outcome> {
   const { onDeletion, role } = ownership(managed);
   const isDenied = role === 'Refused' || (role === 'New' && hasState(managed.record.value));
   if (isDenied) yield nothingDestroyed('this object was never admitted to it');
-  if (onDeletion === 'leave') return yield* release(context);
+  if (onDeletion === 'leave') return yield* release(context, managed);
   yield* inStage('connect', () => requireValidMoves(workspace));
   return (
     waitForDependents(workspace, peers.index) ??
@@ -53,7 +53,7 @@ async function* destroy(context: Context, managed: Managed, module: ReadyModule)
   const refusal = yield* admitToDestroy(context, managed, module, state);
   if (refusal) {
     yield nothingDestroyed(refusal);
-    return yield* release(context);
+    return yield* release(context, managed);
   }
   // Deleting a tofu workspace removes its outputs. The default one cannot be deleted, so it needs a destroy.
   const needsDestroy = state.resources.length > 0 || (module.tofuWorkspace === DEFAULT_WORKSPACE && exists(state));
@@ -64,20 +64,23 @@ async function* destroy(context: Context, managed: Managed, module: ReadyModule)
   if (managed.permissions.planOnly && exists(result) && !needsDestroy)
     return heldByPlanOnly('its state is not deleted yet');
   if (!(yield* inStage('delete', removeState(managed.record, module, result)))) return { next: 'retry' };
-  return yield* release(context);
+  return yield* release(context, managed);
 }
 
 /** Orphaning is the last resort for a stuck deletion, so it must work with a damaged record. */
 async function* orphan(context: Context): Steps<Outcome> {
+  let managed: Managed | undefined;
   try {
     const recovered = yield* inStage('connect', recoverWithMoves(context));
     if ('next' in recovered) return recovered;
+    managed = recovered.managed;
   } catch (error) {
     if (isOutage(error)) throw error;
     context.host.log.warn({ problem: messageOf(error) }, 'orphaning without saving the state');
-    await context.load().then(noteMoves).catch(ignoreUnlessOutage);
+    managed = await context.load().catch(ignoreUnlessOutage);
+    if (managed) await noteMoves(managed).catch(ignoreUnlessOutage);
   }
-  return yield* release(context);
+  return yield* release(context, managed);
 }
 
 async function* recoverWithMoves(context: Context): Steps<Recovered | Outcome> {
@@ -114,8 +117,7 @@ function nothingDestroyed(why: string): Finding {
 }
 
 /** Lets the object go. The record stays only if it has a state, or the IDs of things that no state has. */
-async function* release({ workspace, load, editor, peers, recorder, host }: Context): Steps<Outcome> {
-  const managed = await load().catch(ignoreUnlessOutage);
+async function* release({ workspace, editor, peers, recorder, host }: Context, managed?: Managed): Steps<Outcome> {
   const record = managed?.record;
   // If we are stopped before the record is removed, the sweep of stray Secrets finishes the job.
   if (managed?.record.exists) yield* inStage('delete', releaseRecord(managed, peers));

@@ -227,6 +227,7 @@ test.for([
   vi.stubEnv('XP_TF_DIR', root);
   const log = pino({ enabled: false });
   const runner = await LocalRunner.start({ controller: self, claimTtlMs: 60_000 }, log);
+  vi.unstubAllEnvs();
   const cleanup = new WorkdirCleanup({ client, store: new Store(client, providerNamespace), host: { runner, log } });
   cleanup.add('default/gone', uid);
   expect([await cleanup.cleanUp('default/gone'), existsSync(workdir.path)]).toEqual([true, stays]);

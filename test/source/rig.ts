@@ -35,6 +35,7 @@ export function useRig() {
     vi.stubEnv('NO_PROXY', '127.0.0.1');
   });
   afterAll(async () => {
+    vi.unstubAllEnvs();
     web.stop();
     secureWeb.stop();
     await sandbox.dispose();

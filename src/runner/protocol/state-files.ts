@@ -12,6 +12,10 @@ export interface StateHeader {
   sha256: string;
 }
 
+export interface StateFile extends StateHeader {
+  content: Content;
+}
+
 /** Where the local state file comes from. */
 export interface Ancestry {
   /** Its checksum and serial when it last agreed with the record. */

@@ -19,6 +19,7 @@ export type WorkspaceRecord = Immutable<Draft>;
 export type Blob = z.infer<typeof schema.blob>;
 export type Reserve = Pick<Blob, 'id' | 'parts'>;
 export type StateVersion = Immutable<z.infer<typeof schema.stateVersion>>;
+export type NewVersion = Omit<StateVersion, 'kind'>;
 export type Binding = Immutable<z.infer<typeof schema.binding>>;
 export type Creation = z.infer<typeof schema.creation>;
 export type Unrecorded = z.infer<typeof schema.unrecorded>;

@@ -1,7 +1,6 @@
 import { exists, type State } from '../../runner/protocol/state.ts';
-import { hashOfIds } from '../record/overwrites.ts';
 import { type Binding, type Draft, hasUnrecordedIds } from '../record/record.ts';
-import { isHistory, isInUseBy } from '../record/versions.ts';
+import { hashOfIds, isHistory, isInUseBy } from '../record/versions.ts';
 import { relabel } from './states.ts';
 import { type Transition, transition } from './transition.ts';
 

@@ -1,4 +1,4 @@
-import type { Blob, Draft, StateVersion } from '../record/record.ts';
+import type { Blob, Draft, NewVersion, StateVersion } from '../record/record.ts';
 import { versionOf } from '../record/versions.ts';
 import { type Transition, transition } from './transition.ts';
 
@@ -8,7 +8,6 @@ const MAX_EARLIER = 5;
 const MAX_EARLIER_BYTES = 32 * 1024 * 1024;
 
 type Kind = StateVersion['kind'];
-export type NewVersion = Omit<StateVersion, 'kind'>;
 
 /**
  * Makes sure that the record exists, so that the collector can tell a stray part from one whose record is being

@@ -1,7 +1,7 @@
 import { LAST_STATE } from '../../api/annotations.ts';
 import { exists } from '../../runner/protocol/state.ts';
-import { isOverwritten } from '../../state/record/overwrites.ts';
 import type { WorkspaceRecord } from '../../state/record/record.ts';
+import { isOverwritten } from '../../state/record/versions.ts';
 import { type FoundState, giveUpState } from '../../state/transitions/ownership.ts';
 import { laterStateThan } from '../model/last-state.ts';
 import type { Managed } from '../model/managed.ts';

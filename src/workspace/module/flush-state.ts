@@ -4,7 +4,6 @@ import type { StateFiles } from '../../runner/protocol/state-files.ts';
 import type { WorkspaceRecord } from '../../state/record/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { addState } from '../../state/transitions/states.ts';
-import { uploadState } from '../../state/upload.ts';
 import { LocalState } from './local-state.ts';
 
 // Getting into the record what a run has left on disk.
@@ -30,7 +29,7 @@ export async function saveErroredState(record: StoredRecord, files: StateFiles):
     const isKeptIn = ({ states }: WorkspaceRecord): boolean => states.some(({ blob }) => blob.sha256 === file.sha256);
     if (!isKeptIn(record.value)) {
       const content = files.readStateFile('errored');
-      const version = await uploadState(record, file.tofuWorkspace, { ...file, content });
+      const version = await record.blobs.putState(file.tofuWorkspace, { ...file, content });
       await record.update(
         addState(version, (value) => (isKeptIn(value) ? undefined : value.moved ? 'side' : 'errored')),
       );

@@ -4,7 +4,6 @@ import type { Reserve, StateVersion, WorkspaceRecord } from '../../state/record/
 import { compare, versionOf } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { addState, expectState, replaceStateBlob } from '../../state/transitions/states.ts';
-import { uploadState } from '../../state/upload.ts';
 
 const MAX_OFFERED = 50;
 
@@ -50,7 +49,7 @@ export class LocalState {
         return this.#setNote({ stored: disk.sha256 });
       await this.#record.update(expectState);
       const file = { ...disk, content: this.#files.readStateFile('local') };
-      const version = await uploadState(this.#record, tofuWorkspace, file, { run, reserve });
+      const version = { ...(await this.#record.blobs.putState(tofuWorkspace, file, reserve)), run };
       const offered = [...new Set(this.#note.offered).add(disk.sha256)].slice(-MAX_OFFERED);
       // A full disk must not prevent the save. Without this note, a later state is at worst kept as a side version.
       await this.#setNote({ offered }).catch(() => {});

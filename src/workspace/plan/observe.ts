@@ -3,7 +3,7 @@ import type { AtProvider } from '../../api/workspace-schema.ts';
 import { truncate } from '../../common/text.ts';
 import type { Plan } from '../../runner/protocol/plan.ts';
 import type { State } from '../../runner/protocol/state.ts';
-import { isOverwritten } from '../../state/record/overwrites.ts';
+import { isOverwritten } from '../../state/record/versions.ts';
 import { announcing, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { ReadyModule } from '../module/restore-state.ts';

@@ -5,14 +5,13 @@ import { messageOf } from '../../common/errors.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
 import { Transcript } from '../../common/transcript.ts';
 import { kubeTime } from '../../kube/objects.ts';
-import { HISTORY_VERSION, type History, type RunSummary } from '../../state/history.ts';
+import { HISTORY_VERSION, type History, PENDING_PLAN, type RunSummary } from '../../state/history.ts';
 import type { Run, Unrecorded } from '../../state/record/record.ts';
 
 /** Plan and log together fit in a Secret even if every character takes three bytes. */
 const MAX_PLAN_LENGTH = 200_000;
 const MAX_LOG_LENGTH = 100_000;
 const MAX_UNRECORDED_SHOWN = 150;
-const PENDING_PLAN = 0;
 
 type RunFacts = Omit<RunSummary, 'version' | 'sequence' | 'startedAt'> & { startedAt?: string };
 
