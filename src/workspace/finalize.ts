@@ -134,10 +134,13 @@ async function* release({ workspace, editor, peers, recorder, host }: Context, m
 async function releaseRecord(managed: Managed, peers: Peers): Promise<void> {
   const { record, workspace, permissions } = managed;
   const { role, record: whose } = ownership(managed);
+  const { uid } = record.value;
   // An object that never took the record over leaves it as it was, so that the next of its name meets the same guards.
   if (whose === 'inherited' && role !== 'Moved') return;
   await protectNamesake(record.value, peers.store).catch(ignoreUnlessOutage);
   const isOrphaned = !permissions.destroy && whose === 'own' && hasState(record.value);
   const successors = isOrphaned ? await waitingSuccessors(managed, peers).catch(ignoreUnlessOutage) : [];
-  await record.update(releaseObject(isOrphaned ? identityOf(workspace).spec : undefined, Boolean(successors?.length)));
+  const released = releaseObject(isOrphaned ? identityOf(workspace).spec : undefined, Boolean(successors?.length));
+  // A later object of this name may have taken the record over since it was read.
+  await record.updateIf((value) => value.uid === uid, released);
 }

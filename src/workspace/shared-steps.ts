@@ -7,7 +7,7 @@ import type { Context } from './context.ts';
 import { requireKnownState } from './guards/known-state.ts';
 import { gatherInputs } from './inputs/gather.ts';
 import { inStage, inStatus, type Steps } from './model/findings.ts';
-import { isOvertaken, lastStateOf } from './model/last-state.ts';
+import { isOvertaken } from './model/last-state.ts';
 import type { Managed } from './model/managed.ts';
 import type { Outcome } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
@@ -39,9 +39,9 @@ export async function* recoverPreviousRun(context: Context): Steps<Recovered | O
   if (busy) return busy;
   const tofu = await opening;
   if (!tofu) return { next: 'soon' };
-  // A record that lacks a state which the object knows of is filled from this disk, as if it had been lost. But another
-  // pod may have destroyed that state since the object was read.
-  const isStateGone = lastStateOf(managed.workspace) && !hasState(managed.record.value);
+  // A record that lacks the state on this disk is filled from it, as if it had been lost. But another pod may have
+  // destroyed that state since the object was read.
+  const isStateGone = !hasState(managed.record.value) && (await tofu.session.localStateNote())?.base;
   if (isStateGone && !(await isStillWanted(managed))) return { next: 'again' };
   // These two stay in the status only if this reconcile sets them again.
   yield inStatus({ plan: undefined, progress: undefined });

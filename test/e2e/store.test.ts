@@ -239,6 +239,9 @@ test('a state is saved from a disk that is too full for a note', async () => {
   const [{ file, open }, state] = [localStateIn(cluster.tempDirectory(), 'default'), stateOf(1)];
   writeFileSync(file, state);
   const local = await open(record, { noteLocalState: () => Promise.reject(new Error('ENOSPC')) });
+  // tofu may write again during a run, and that would then not be known to follow from this.
+  await expect(local.saveDuring('run')).rejects.toThrow('ENOSPC');
+  expect((await stored(cluster, workspace)).state()).toBeUndefined();
   await expect(local.save()).rejects.toThrow('ENOSPC');
   expect((await stored(cluster, workspace)).state()).toBe(state);
 });

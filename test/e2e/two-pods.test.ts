@@ -76,14 +76,20 @@ test('an apply that ends during shutdown keeps its plan', async () => {
   ]);
 });
 
-test('a state that only another pod has yet is waited for, and nothing is made twice', async ({ onTestFinished }) => {
+test.for(['first', 'second'])('the %s state is waited for while only another pod has it', async (which, context) => {
   let isRefusing = false;
-  const KUBECONFIG = await proxiedApiAccess(cluster, onTestFinished, ({ method, url }) =>
+  const KUBECONFIG = await proxiedApiAccess(cluster, context.onTestFinished, ({ method, url }) =>
     isRefusing && method !== 'GET' && /\/secrets(\/tofu-\w+-\w+-\d+)?(\?|$)/.test(url) ? 'refuse' : undefined,
   );
   await cluster.startProvider({ args: serving('red', '--claim-ttl=6s'), env: { KUBECONFIG } });
   const { tenant, ledger } = await setUp(cluster, namespacedScope);
-  const workspace = await tenant.workspace({ module: ledger.slowResource('a') }, { labels: { team: 'red' } });
+  const earlier = 'resource "terraform_data" "earlier" {}\n';
+  const module = earlier + ledger.slowResource('a');
+  const workspace = await tenant.workspace(
+    { module: which === 'first' ? ledger.slowResource('a') : earlier },
+    { labels: { team: 'red' } },
+  );
+  if (which === 'second') await workspace.ready().then(() => workspace.update({ module }));
   await ledger.untilStarted('a');
   isRefusing = true;
   ledger.release('a');

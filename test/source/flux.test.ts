@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { readArtifact } from '../../src/workspace/inputs/flux-artifact.ts';
+import { readArtifact } from '../../src/workspace/inputs/flux.ts';
 import { tarGz } from '../servers/archives.ts';
 import { serveArtifact } from '../servers/flux.ts';
 import { useRig } from './rig.ts';

@@ -7,7 +7,7 @@ import { metaAddress } from '../../src/runner/source/forwarding.ts';
 import { formatLogin, parseLogins } from '../../src/runner/source/git-credentials.ts';
 import { basicAuthorization, netrcLogin } from '../../src/runner/source/http.ts';
 import { parseChecksum } from '../../src/runner/source/tarball.ts';
-import { fluxReference } from '../../src/workspace/inputs/flux-reference.ts';
+import { fluxReference } from '../../src/workspace/inputs/flux.ts';
 
 const seeded = { seed: 1, numRuns: 200 };
 const word = fc.stringMatching(/^[a-z][a-z0-9]{0,8}$/);

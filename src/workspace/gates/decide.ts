@@ -40,10 +40,7 @@ export interface DecisionInput extends ApplyGates, Drift {
   unsettled: Unsettled | undefined;
   /** Why a Workspace that this one depends on is not ready to be built on. */
   waitingFor: Wait | undefined;
-  /**
-   * Whether even a clean plan is to be applied, because that rewrites encryption, providers and dependencies in the
-   * state.
-   */
+  /** Whether even a clean plan is to be applied, in order to write the state again. */
   isRewriteDue: boolean;
 }
 

@@ -55,7 +55,8 @@ interface ExpectedState {
 function expectedState(managed: Managed, found: FoundState, hasWork: boolean): ExpectedState | undefined {
   const { state } = found;
   const { binding } = managed.record.value;
-  if (binding?.applied && (binding.lineage !== state.lineage || isOverwritten(binding, state))) {
+  const isBehind = isOverwritten(binding, state) || hostWithUnsavedState(managed.record.value);
+  if (binding?.applied && (binding.lineage !== state.lineage || isBehind)) {
     const { lineage, tofuWorkspace, last } = binding;
     const name =
       tofuWorkspace && tofuWorkspace !== found.tofuWorkspace ? ` under the external name ${tofuWorkspace}` : '';

@@ -6,7 +6,7 @@ import { trackUsage } from '../../crossplane/usage.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { ModuleSource } from '../../runner/protocol/module.ts';
 import type { Managed } from '../model/managed.ts';
-import { readArtifact } from './flux-artifact.ts';
+import { readArtifact } from './flux.ts';
 import { type Inputs, resolveInputs } from './inputs.ts';
 import { type InputSources, References } from './references.ts';
 import { lastAppliedInputs, maskFormerInputs } from './snapshot.ts';

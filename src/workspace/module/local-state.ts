@@ -30,15 +30,15 @@ export class LocalState {
     const { run: last, states } = this.#record.value;
     const isOurs = last !== undefined && (last.id === run || last.ended !== undefined);
     const isFilled = states.some(({ blob }) => blob.id === last?.reserve?.id);
-    return this.#save(run, isOurs && !isFilled ? last.reserve : undefined);
+    return this.#save(run, isOurs && !isFilled ? last.reserve : undefined, true);
   }
 
   /** The run's reserve can be filled only once, so this leaves it for the run's last save. */
   saveDuring(run: string): Promise<void> {
-    return this.#save(run, undefined);
+    return this.#save(run, undefined, false);
   }
 
-  #save(run: string | undefined, reserve: Reserve | undefined): Promise<void> {
+  #save(run: string | undefined, reserve: Reserve | undefined, isLast: boolean): Promise<void> {
     return wrapError('cannot save the state', async () => {
       const { tofuWorkspace, base, stored } = this.#note;
       const current = this.#current;
@@ -51,8 +51,8 @@ export class LocalState {
       const file = { ...disk, content: this.#files.readStateFile('local') };
       const version = { ...(await this.#record.blobs.putState(tofuWorkspace, file, reserve)), run };
       const offered = [...new Set(this.#note.offered).add(disk.sha256)].slice(-MAX_OFFERED);
-      // A full disk must not prevent the save. Without this note, a later state is at worst kept as a side version.
-      await this.#setNote({ offered }).catch(() => {});
+      // Without this note, what tofu writes next would look like a fork. A full disk must not prevent the last save.
+      await this.#setNote({ offered }).catch((error: unknown) => isLast || Promise.reject(error));
       await this.#record.update(addState(version, (record) => this.#kindFor(record, disk, run)));
       if (!this.#record.value.states.some(({ blob }) => blob.id === version.blob.id))
         await this.#record.blobs.discard(version.blob);

@@ -53,10 +53,7 @@ export async function waitForSuccessors(managed: Managed, peers: Peers): Promise
   throw new Blocked('StateConflict', sentences.join('. '), { token, workspaces });
 }
 
-/**
- * The Workspaces that seem to wait for this one's state. Only those of its namespace, so that no other team can hold a
- * destroy.
- */
+/** The Workspaces that seem to wait for this one's state. Only in its namespace, so no other team can hold a destroy. */
 export async function waitingSuccessors({ workspace, record }: Managed, peers: Peers): Promise<string[]> {
   const self = identityOf(workspace);
   const { binding } = record.value;

@@ -52,7 +52,6 @@ export class WorkspaceMetrics {
 
   constructor(registry: Registry) {
     const registers = [registry];
-
     this.managed = new ManagedMetrics(registry);
     this.#phases = new Histogram({
       name: 'opentofu_run_duration_seconds',

@@ -1,7 +1,7 @@
 import { type Config, locate, locateConfig, type Workspace } from '../../api/model.ts';
 import { keyOf, type ObjectName } from '../../kube/objects.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../kube/resources.ts';
-import { fluxReference } from '../inputs/flux-reference.ts';
+import { fluxReference } from '../inputs/flux.ts';
 import { moduleConfigMap } from '../inputs/inputs.ts';
 
 /** Something that happens to another object: `<change|deletion> <apiVersion> <kind> <plural> <key>`. */
