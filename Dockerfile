@@ -38,7 +38,9 @@ RUN apt-get update \
 COPY --from=node /usr/local/bin/node /usr/local/bin/node
 COPY --from=tofu /out/ /usr/local/
 COPY --chmod=0755 package/image/entrypoint.sh /usr/local/bin/crossplane-opentofu-provider
+COPY --chmod=0755 package/image/entrypoint.sh /usr/local/bin/crossplane-opentofu-runner
 COPY --from=bundle /src/dist/crossplane-opentofu-provider.js /usr/local/lib/crossplane-opentofu-provider.mjs
+COPY --from=bundle /src/dist/crossplane-opentofu-runner.js /usr/local/lib/crossplane-opentofu-runner.mjs
 ARG TOFU_VERSION
 ENV TF_IN_AUTOMATION=1 OPENTOFU_VERSION=${TOFU_VERSION}
 USER 2000:2000

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Makes up for what an arbitrary uid or a read-only root lacks, then starts the controller under an init.
-# It has the controller's name so that a pod whose `command` is that name gets all of this too.
+# Makes up for what an arbitrary uid or a read-only root lacks, then starts the controller or a runner under an init.
+# It is installed under the name of each, so that a pod whose `command` is that name gets all of this too.
 # It needs bash: Debian's sh drops variables such as TF_VAR_my-name from the environment.
 set -u
 root=$(realpath --canonicalize-missing --no-symlinks -- "${XP_TF_DIR:-/tofu}")
@@ -41,4 +41,4 @@ fi
 
 # tini reaps orphans, with -s also where the pod shares its PID namespace. Never add -g: the controller alone must
 # get SIGTERM, and decides when tofu is interrupted.
-exec /usr/bin/tini -s -- /usr/local/bin/node /usr/local/lib/crossplane-opentofu-provider.mjs "$@"
+exec /usr/bin/tini -s -- /usr/local/bin/node "/usr/local/lib/${0##*/}.mjs" "$@"

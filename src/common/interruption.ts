@@ -1,6 +1,8 @@
+export const INTERRUPTION_KINDS = ['timeout', 'shutdown', 'limit', 'memory', 'claim', 'cancel', 'handover'] as const;
+
 /** Why work was told to stop: the reason of an AbortSignal. */
 export class Interruption extends Error {
-  readonly kind: 'timeout' | 'shutdown' | 'limit' | 'memory' | 'claim' | 'cancel' | 'handover';
+  readonly kind: (typeof INTERRUPTION_KINDS)[number];
   /** How long tofu then has to save its state and exit before it is killed. */
   readonly graceMs: number;
 

@@ -1,7 +1,7 @@
 import { destination, type Logger, pino } from 'pino';
 import type { Flags } from './flags.ts';
 
-export async function createLogger({ debug, logEncoding }: Flags): Promise<Logger> {
+export async function createLogger({ debug, logEncoding }: Pick<Flags, 'debug' | 'logEncoding'>): Promise<Logger> {
   const options = {
     level: debug ? 'debug' : 'info',
     base: null,

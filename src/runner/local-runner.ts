@@ -21,7 +21,8 @@ import { Workdir } from './workdir/workdir.ts';
 export interface RunnerSettings {
   /** The controller on whose behalf it runs. */
   controller: ProcessIdentity;
-  binaries: Binaries;
+  /** Without them it only saves and removes what is on its disk. */
+  binaries: Binaries | undefined;
   errorFormat: ErrorFormat;
   fastDriftChecks: boolean;
   claimTtlMs: number;

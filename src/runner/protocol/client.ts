@@ -89,12 +89,15 @@ export class TofuClient {
     return this.#follow(this.session.findKeptPlan(fresh, key, this.signals.plans));
   }
 
+  /** Attaches to the execution instead, if an earlier session has begun it. */
   execute(
     execution: Execution,
     signals: ExecutionSignals,
     onEvent: (event: RunnerEvent) => void,
   ): Promise<ExecutionResult> {
-    return this.#follow(this.session.execute(execution, signals), onEvent);
+    const { session } = this;
+    const isBegun = session.inPod?.detached?.runId === execution.runId;
+    return this.#follow(isBegun ? session.inPod.attach(signals) : session.execute(execution, signals), onEvent);
   }
 
   async #follow<T>(stream: Stream<T>, onEvent?: (event: RunnerEvent) => void): Promise<T> {

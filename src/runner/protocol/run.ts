@@ -30,10 +30,21 @@ export interface Sighting {
 /** With a plan that is not saved, tofu plans again with the same options, and applies that. */
 export type StateCommand = { type: 'apply'; plan: Plan } | { type: 'forget'; addresses: string[] };
 
+/** How long an execution may go on without word from its controller. */
+export interface ClaimTerms {
+  remainingMs: number;
+  graceMs: number;
+  /** A tofu that wakes after the grace is killed then, since no backend would stop it from writing over a later state. */
+  hasBackend: boolean;
+}
+
 export interface Execution {
   /** By this, `probe` finds its processes again. */
   runId: string;
   command: StateCommand;
+  /** The state that the command was decided on. */
+  before: State;
+  claim: ClaimTerms;
 }
 
 export interface ExecutionSignals {
@@ -41,6 +52,8 @@ export interface ExecutionSignals {
   interrupt: AbortSignal;
   /** Ends tofu at once, also after an interrupt. */
   kill: AbortSignal;
+  /** In a Pod, stops following the execution and leaves it running. */
+  detach?: AbortSignal;
 }
 
 export interface ExecutionResult {

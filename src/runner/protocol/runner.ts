@@ -2,6 +2,7 @@ import type { Content } from '../../common/content.ts';
 import type { Stream } from './events.ts';
 import type { BackendChange, CredentialSource, ModuleInfo, ModuleSpec } from './module.ts';
 import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from './plan.ts';
+import type { InPod } from './pod.ts';
 import type { Execution, ExecutionResult, ExecutionSignals, RunReference, Sighting } from './run.ts';
 import type { State } from './state.ts';
 import type { StateFiles } from './state-files.ts';
@@ -44,6 +45,8 @@ export interface Runner {
 
 /** The use of one directory by one reconcile. It takes one long call at a time. */
 export interface Session extends StateFiles, ModuleCommands {
+  /** Only if the runner is in a Pod. Then nothing that it says is trusted, and any call may throw `RunnerLost`. */
+  readonly inPod?: InPod;
   readCredential(source: CredentialSource): Promise<Buffer>;
   /** Waits until there is enough memory. Before an apply it also fails if the disk is full. */
   waitForRoom(phase: 'plan' | 'apply', signal: AbortSignal): Stream<void>;

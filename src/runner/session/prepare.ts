@@ -20,7 +20,7 @@ import type { RootModule, Timer } from './root-module.ts';
 import { chooseTofu, versionWarningsOf } from './tofu-version.ts';
 
 export interface PrepareOptions {
-  binaries: Binaries;
+  binaries: Binaries | undefined;
   sources: Sources;
   providers: ProviderStore;
   errorFormat: ErrorFormat;
@@ -36,6 +36,7 @@ export async function prepareModule(
   signal: AbortSignal,
 ): Promise<{ module: RootModule; info: ModuleInfo }> {
   const { binaries, sources, providers, redactor, log, emit } = options;
+  if (!binaries) throw new Error('no tofu may run in the provider (--isolation=required)');
   const time = timerFor(emit);
   const allowed = await wrapError('cannot use tofuVersion', () => candidatesFor(binaries, spec.tofuVersion));
   const downloader = { sources, tofu: binaries.find(isSupported) ?? allowed[0], redactor, signal, time, log };

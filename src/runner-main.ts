@@ -1,0 +1,56 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { setTimeout as delay } from 'node:timers/promises';
+import { messageOf } from './common/errors.ts';
+import { keepHeapSmall } from './process/heap.ts';
+import { createLogger } from './process/log.ts';
+import { Shutdown } from './process/shutdown.ts';
+import { LocalRunner } from './runner/local-runner.ts';
+import { defaultConcurrency, readCapacity } from './runner/memory/capacity.ts';
+import { RUNNER_PROGRAM, type RunnerPodSettings } from './runner/remote/messages.ts';
+import { createServer, RUNNER_PORT } from './runner/remote/transport.ts';
+import { RunnerServer } from './runner/server/server.ts';
+import { identifyProcess } from './runner/system/liveness.ts';
+import { findBinaries, listVersions } from './runner/tofu/binaries.ts';
+
+// The program of a runner Pod. Only the provider starts it, with its settings as one JSON argument.
+
+const DRAIN_INTERVAL_MS = 100;
+
+async function main(): Promise<void> {
+  keepHeapSmall();
+  const [settingsText, keyFile, host] = process.argv.slice(2);
+  if (!settingsText || !keyFile || !host) throw new Error('the provider starts this program, in a runner Pod');
+  const settings = JSON.parse(settingsText) as RunnerPodSettings;
+  const log = await createLogger(settings);
+  const shutdown = new Shutdown();
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'])
+    process.on(signal, () => shutdown.begin('the runner Pod is being deleted', settings.shutdownGraceMs));
+
+  const [controller, binaries] = [await identifyProcess(), await findBinaries(process.env.PATH ?? '')];
+  const runner = await LocalRunner.start({ ...settings, controller, binaries }, log);
+  const capacity = defaultConcurrency(readCapacity());
+  const server = new RunnerServer({ runner, capacity, shutdown, log });
+  const listener = createServer({ key: await readFile(keyFile), claimTtlMs: settings.claimTtlMs });
+  listener.on('stream', (stream, headers) =>
+    server.serve(stream, headers[':path'] ?? '').catch((error: unknown) => {
+      log.debug({ problem: messageOf(error) }, 'a call broke off');
+      stream.destroy();
+    }),
+  );
+  await once(listener.listen({ host, port: RUNNER_PORT }), 'listening');
+  log.info({ tofu: listVersions(binaries), capacity }, 'runner started');
+
+  if (!shutdown.plans.aborted) await once(shutdown.plans, 'abort');
+  log.info('shutting down');
+  // What only this Pod has is offered to the provider until the kubelet ends the wait.
+  while (!server.isIdle) await delay(DRAIN_INTERVAL_MS);
+}
+
+try {
+  await main();
+  process.exit();
+} catch (error) {
+  process.stderr.write(`${RUNNER_PROGRAM}: ${messageOf(error)}\n`);
+  process.exit(1);
+}

@@ -1,0 +1,71 @@
+import { once } from 'node:events';
+import {
+  type ClientHttp2Session,
+  connect,
+  createSecureServer,
+  type Http2SecureServer,
+  type Http2Session,
+} from 'node:http2';
+import { connect as connectTls } from 'node:tls';
+
+// HTTP/2 over TLS with a pre-shared key. The handshake succeeds only if both ends have the key, so each proves who it is.
+
+export const RUNNER_PORT = 8443;
+
+/** Under TLS 1.3 a server could show a certificate in place of the key, and Node would not say which it did. */
+const TLS = { ciphers: 'ECDHE-PSK-CHACHA20-POLY1305', minVersion: 'TLSv1.2', maxVersion: 'TLSv1.2' } as const;
+const HANDSHAKE_MS = 5000;
+const MISSED_PINGS = 5;
+const MAX_SILENCE_MS = 15_000;
+/** In MiB. Node's default ends the connection if one large message waits to be sent. */
+const MAX_SESSION_MEMORY = 256;
+
+export interface Link {
+  key: Buffer;
+  /** A lost peer must be noticed while its successor can still renew the claim. */
+  claimTtlMs: number;
+}
+
+export function createServer({ key, claimTtlMs }: Link): Http2SecureServer {
+  const options = { ...TLS, handshakeTimeout: HANDSHAKE_MS, maxSessionMemory: MAX_SESSION_MEMORY };
+  return createSecureServer({ ...options, pskCallback: () => key }).on('session', (session) => {
+    session.socket.setNoDelay(true);
+    closeIfSilent(session, claimTtlMs);
+  });
+}
+
+export async function dial(host: string, { key, claimTtlMs }: Link): Promise<ClientHttp2Session> {
+  const socket = connectTls({
+    ...TLS,
+    host,
+    port: RUNNER_PORT,
+    ALPNProtocols: ['h2'],
+    pskCallback: () => ({ psk: key, identity: 'controller' }),
+    // There is no certificate to have a name.
+    checkServerIdentity: () => undefined,
+  }).setNoDelay(true);
+  const timer = setTimeout(() => socket.destroy(new Error(`no answer in ${HANDSHAKE_MS / 1000}s`)), HANDSHAKE_MS);
+  await once(socket, 'secureConnect').finally(() => clearTimeout(timer));
+  const session = connect('https://runner', {
+    createConnection: () => socket,
+    maxSessionMemory: MAX_SESSION_MEMORY,
+    settings: { enablePush: false },
+  });
+  closeIfSilent(session, claimTtlMs);
+  return session;
+}
+
+/** Pings are counted, not seconds, so that a process which was frozen does not take its peer for silent. */
+function closeIfSilent(session: Http2Session, claimTtlMs: number): void {
+  let unanswered = 0;
+  const ping = (): void => {
+    if (session.destroyed) return;
+    if (unanswered++ >= MISSED_PINGS) return session.destroy(new Error('it has stopped answering'));
+    session.ping((error) => {
+      if (!error) unanswered = 0;
+    });
+  };
+  const timer = setInterval(ping, Math.min(MAX_SILENCE_MS, claimTtlMs / 2) / (MISSED_PINGS + 1)).unref();
+  // Each of its streams gets the error too.
+  session.on('error', () => {}).once('close', () => clearInterval(timer));
+}
