@@ -90,7 +90,8 @@ spec:
                             description: Name of the variable. One that is not set gives an empty file.
                         required:
                           - name
-                        description: "For source Environment: a variable of the provider's pod."
+                        description: "For source Environment: a variable of the pod that runs tofu,
+                          which is the provider's or a runner."
                       fs:
                         type: object
                         properties:
@@ -99,7 +100,8 @@ spec:
                             description: Path of the file.
                         required:
                           - path
-                        description: "For source Filesystem: a file in the provider's pod."
+                        description: "For source Filesystem: a file in the pod that runs tofu, which is
+                          the provider's or a runner."
                     required:
                       - filename
                       - source

@@ -676,6 +676,10 @@ spec:
                     movedFrom:
                       type: string
                       description: The Workspace whose state this one has taken over.
+                    runner:
+                      type: string
+                      description: The runner Pod that it last ran in. Absent if tofu runs in the
+                        provider.
                     revision:
                       type: string
                       description: The commit or digest of the module in use.

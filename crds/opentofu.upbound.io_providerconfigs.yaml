@@ -90,7 +90,8 @@ spec:
                             description: Name of the variable. One that is not set gives an empty file.
                         required:
                           - name
-                        description: "For source Environment: a variable of the provider's pod."
+                        description: "For source Environment: a variable of the pod that runs tofu,
+                          which is the provider's or a runner."
                       fs:
                         type: object
                         properties:
@@ -99,7 +100,8 @@ spec:
                             description: Path of the file.
                         required:
                           - path
-                        description: "For source Filesystem: a file in the provider's pod."
+                        description: "For source Filesystem: a file in the pod that runs tofu, which is
+                          the provider's or a runner."
                     required:
                       - filename
                       - source
@@ -166,6 +168,78 @@ spec:
                   description: Share one copy of each provider plugin. When false, each Workspace
                     downloads its own.
                   type: boolean
+                runner:
+                  type: object
+                  properties:
+                    serviceAccountName:
+                      type: string
+                      description: A ServiceAccount in the runner namespace, whose identity the
+                        modules get. Without it, the Pod has no token.
+                    image:
+                      type: string
+                      description: An image that is built on the provider's. By default that of
+                        --runner-image.
+                    resources:
+                      type: object
+                      properties:
+                        requests:
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                          description: What the scheduler sets aside for the Pod.
+                        limits:
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                          description: The most that it may use. CPU and memory decide how many Workspaces
+                            it runs at once.
+                      description: CPU, memory and disk of the Pod's container.
+                    nodeSelector:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Labels that the node must have.
+                    tolerations:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Taints that the Pod accepts, written as in a Pod.
+                    labels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Further labels of the Pod.
+                    annotations:
+                      type: object
+                      additionalProperties:
+                        type: string
+                      description: Further annotations of the Pod.
+                    volumes:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Further volumes, written as in a Pod. Every namespace that uses
+                        this config gets them.
+                    volumeMounts:
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      description: Where those appear, written as in a container.
+                    maxPods:
+                      type: integer
+                      minimum: 1
+                      description: How many Pods each namespace may have for this config. 2 when
+                        absent.
+                      format: int64
+                    idleTimeout:
+                      type: string
+                      description: How long a Pod without work stays. 15m when absent.
+                      pattern: ^(0+[hms])*(([0-9]*[1-9][0-9]*([.][0-9]+)?|0[.]0*[1-9][0-9]*)(ms|s|m|h|d|w))([0-9]+([.][0-9]+)?(ms|s|m|h|d))*$
+                  description: Runs tofu in Pods of its own for each namespace, and not in the
+                    provider. It needs --runner-namespace.
               description: Settings for the Workspaces that refer to this config.
             status:
               type: object

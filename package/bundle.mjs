@@ -10,7 +10,10 @@ const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
 const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: {
-'crossplane-opentofu-provider': 'src/main.ts', 'crossplane-opentofu-runner': 'src/runner-main.ts', 'kubectl-tofu': 'src/cli/main.ts' },
+    'crossplane-opentofu-provider': 'src/main.ts',
+    'crossplane-opentofu-runner': 'src/runner-main.ts',
+    'kubectl-tofu': 'src/cli/main.ts',
+  },
   outdir: process.argv[2] ?? 'dist',
   bundle: true,
   metafile: true,

@@ -43,7 +43,7 @@ const definitions = Object.values(FAMILIES).flatMap(({ workspace, configs, usage
     kind,
     description: `A ${kind.kind} gives credentials, provider settings and a backend to Workspaces${kind.scope === 'Namespaced' ? ' in its namespace' : ''}.`,
     category: 'provider',
-    fields: z.object({ spec: configSpec(kind.scope), status: configStatus.optional() }),
+    fields: z.object({ spec: configSpec(kind), status: configStatus.optional() }),
     columns: [AGE, { ...column('SECRET-NAME', '.spec.credentials[*].secretRef.name'), priority: 1 }],
   })),
   {

@@ -1,4 +1,5 @@
 import { CommanderError } from 'commander';
+import type { Logger } from 'pino';
 import { Counter, collectDefaultMetrics, Registry } from 'prom-client';
 import { familyOf } from './api/kinds.ts';
 import { messageOf } from './common/errors.ts';
@@ -8,6 +9,9 @@ import { KubeClient } from './kube/client.ts';
 import { loadKubeConfig, ownNamespace } from './kube/config.ts';
 import { EventRecorder } from './kube/events.ts';
 import type { ObjectName } from './kube/objects.ts';
+import { addRunnerGauges } from './pods/metrics.ts';
+import { ownImage } from './pods/own-image.ts';
+import { RunnerPods } from './pods/pool.ts';
 import { healthRoutes, metricsRoutes, serve } from './process/endpoints.ts';
 import { type Flags, PROGRAM, parseFlags } from './process/flags.ts';
 import { keepHeapSmall } from './process/heap.ts';
@@ -16,6 +20,7 @@ import { createLogger } from './process/log.ts';
 import { Shutdown } from './process/shutdown.ts';
 import { LocalRunner } from './runner/local-runner.ts';
 import { defaultConcurrency, readCapacity } from './runner/memory/capacity.ts';
+import type { ProcessIdentity } from './runner/protocol/run.ts';
 import { hasEnded, identifyProcess } from './runner/system/liveness.ts';
 import { findBinaries, listVersions, warningAbout } from './runner/tofu/binaries.ts';
 import { QueueMetrics } from './scheduler/metrics.ts';
@@ -33,6 +38,15 @@ declare const PROVIDER_VERSION: string;
 
 const { env } = process;
 
+interface Surroundings {
+  client: KubeClient;
+  /** The provider's own. */
+  namespace: string;
+  log: Logger;
+  self: ProcessIdentity;
+  stop: AbortSignal;
+}
+
 async function main(): Promise<void> {
   keepHeapSmall();
   const flags = parseFlags(process.argv.slice(2), env, PROVIDER_VERSION);
@@ -45,24 +59,30 @@ async function main(): Promise<void> {
     });
   }
   const { errorFormat, fastDriftChecks, claimTtl: claimTtlMs } = flags;
-  const [controller, binaries] = [await identifyProcess(), await findBinaries(env.PATH ?? '')];
+  const controller = await identifyProcess();
+  const binaries = flags.isolation === 'required' ? undefined : await findBinaries(env.PATH ?? '');
   const runner = await LocalRunner.start({ controller, binaries, errorFormat, fastDriftChecks, claimTtlMs }, log);
   const registry = new Registry();
-  const host: RunHost = { runner, process: controller, claimTtlMs, shutdown: shutdown.plans, log };
-  const { services, namespace } = createServices(flags, host, registry);
-  const shard = await createShard(flags, services, namespace);
+  // The default precision would wake an idle process a hundred times a second.
+  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
+  const surroundings = { ...connect(registry), log, self: controller, stop: shutdown.plans };
+  const shard = await createShard(flags, surroundings);
+  const pods = createPods(flags, surroundings, shard, runner.workRoot);
+  const host: RunHost = { runner, pods, process: controller, claimTtlMs, shutdown: shutdown.plans, log };
+  const services = createServices(flags, surroundings, host, registry);
 
   const queueMetrics = new QueueMetrics(registry);
   let configs: ConfigController | undefined;
   const onGone = (name: ObjectName, uid: string): void => configs?.workspaceGone(name, uid);
   const workspaces = new WorkspaceController({ services, queueMetrics, shard, stop: shutdown, onGone });
   addGauges(registry, () => workspaces.servedSummaries());
+  addRunnerGauges(registry, pods);
   const isReady = (): boolean => shard.isReady(workspaces.isWatching);
   await serve('metrics', flags.metricsBindAddress, metricsRoutes(registry), log);
   await serve('health probes', flags.healthProbeBindAddress, healthRoutes(isReady), log);
   const { concurrency } = services.settings;
-  log.info({ version: PROVIDER_VERSION, tofu: listVersions(binaries), concurrency }, 'provider started');
-  for (const warning of binaries.flatMap((binary) => warningAbout(binary) ?? [])) log.warn(warning);
+  log.info({ version: PROVIDER_VERSION, tofu: binaries && listVersions(binaries), concurrency }, 'provider started');
+  for (const warning of binaries?.flatMap((binary) => warningAbout(binary) ?? []) ?? []) log.warn(warning);
   if (flags.enableExternalSecretStores)
     log.warn('external secret stores are not supported, so publishConnectionDetailsTo has no effect');
 
@@ -91,8 +111,7 @@ async function main(): Promise<void> {
   log.info('provider stopped');
 }
 
-function createShard(flags: Flags, { client, log, host }: Services, namespace: string): Promise<Shard> {
-  const { process: self, claimTtlMs, shutdown: stop } = host;
+function createShard(flags: Flags, { client, log, namespace, self, stop }: Surroundings): Promise<Shard> {
   return Shard.create({
     client,
     log,
@@ -105,15 +124,30 @@ function createShard(flags: Flags, { client, log, host }: Services, namespace: s
       description: JSON.stringify(self),
       hasEnded: async (other) => hasEnded(processIdentity.parse(JSON.parse(other)), self),
     },
-    claimTtlMs,
+    claimTtlMs: flags.claimTtl,
     stop,
   });
 }
 
-function createServices(flags: Flags, host: RunHost, registry: Registry): { services: Services; namespace: string } {
-  const { log } = host;
-  // The default precision would wake an idle process a hundred times a second.
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
+function createPods(flags: Flags, surroundings: Surroundings, { group }: Shard, workRoot: string): RunnerPods {
+  const { client, namespace, self } = surroundings;
+  const { debug, logEncoding, errorFormat, fastDriftChecks, isolation, maxRunners, runnerImage } = flags;
+  const times = { claimTtlMs: flags.claimTtl, shutdownGraceMs: flags.shutdownGrace };
+  return new RunnerPods({
+    ...surroundings,
+    namespace: flags.runnerNamespace,
+    group,
+    workRoot,
+    isolation,
+    maxRunners,
+    settings: { debug, logEncoding, errorFormat, fastDriftChecks, ...times },
+    defaultImage: runnerImage
+      ? async () => runnerImage
+      : ownImage(client, { namespace, name: env.POD_NAME || self.host }),
+  });
+}
+
+function connect(registry: Registry): Pick<Surroundings, 'client' | 'namespace'> {
   const requests = new Counter({
     name: 'rest_client_requests_total',
     help: 'Requests to the API server.',
@@ -125,14 +159,22 @@ function createServices(flags: Flags, host: RunHost, registry: Registry): { serv
     userAgent: `${PROGRAM}/${PROVIDER_VERSION}`,
     onResponse: (method, code) => requests.inc({ method, code: code || '<error>' }),
   });
-  const namespace = ownNamespace(env, kubeConfig);
+  return { client, namespace: ownNamespace(env, kubeConfig) };
+}
+
+function createServices(
+  flags: Flags,
+  { client, namespace, log }: Surroundings,
+  host: RunHost,
+  registry: Registry,
+): Services {
   const stateNamespace = flags.stateNamespace || namespace;
   const changeLogOptions = {
     socketPath: flags.changelogsSocketPath,
     provider: `provider-opentofu:v${PROVIDER_VERSION}`,
     log,
   };
-  const services: Services = {
+  return {
     settings: {
       pollMs: flags.poll,
       pollJitterMs: flags.pollJitter,
@@ -149,7 +191,6 @@ function createServices(flags: Flags, host: RunHost, registry: Registry): { serv
     metrics: new WorkspaceMetrics(registry),
     changeLog: flags.enableChangelogs ? new ChangeLog(changeLogOptions) : undefined,
   };
-  return { services, namespace };
 }
 
 try {

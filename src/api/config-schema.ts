@@ -1,6 +1,8 @@
 import { z } from 'zod';
-import { conditions, configRef, count, type Scope, text } from './common.ts';
+import { clusterOnly, conditions, configRef, count, type Scope, text } from './common.ts';
 import { environmentVariable } from './environment.ts';
+import type { Kind } from './kinds.ts';
+import { runnerSpec } from './runner-schema.ts';
 
 const credential = z.object({
   filename: text(
@@ -19,15 +21,24 @@ const credential = z.object({
     .optional(),
   env: z
     .object({ name: text('Name of the variable. One that is not set gives an empty file.') })
-    .describe("For source Environment: a variable of the provider's pod.")
+    .describe("For source Environment: a variable of the pod that runs tofu, which is the provider's or a runner.")
     .optional(),
   fs: z
     .object({ path: text('Path of the file.') })
-    .describe("For source Filesystem: a file in the provider's pod.")
+    .describe("For source Filesystem: a file in the pod that runs tofu, which is the provider's or a runner.")
     .optional(),
 });
 
-export const configSpec = (scope: Scope) =>
+const allowedNamespaces = z
+  .array(
+    z
+      .string()
+      .max(63)
+      .regex(/^[a-z0-9*-]+$/),
+  )
+  .describe('The namespaces whose Workspaces may use this config, where * stands for any text. All when absent.');
+
+export const configSpec = ({ kind, scope }: Kind) =>
   z
     .object({
       credentials: z.array(credential).describe('Files to put in the directory where tofu runs.').optional(),
@@ -41,6 +52,11 @@ export const configSpec = (scope: Scope) =>
         .boolean()
         .default(true)
         .describe('Share one copy of each provider plugin. When false, each Workspace downloads its own.'),
+      ...clusterOnly(scope, { runner: runnerSpec.optional() }),
+      // The other cluster-scoped config serves only Workspaces that have no namespace.
+      ...clusterOnly(kind === 'ClusterProviderConfig' ? scope : 'Namespaced', {
+        allowedNamespaces: allowedNamespaces.optional(),
+      }),
     })
     .describe('Settings for the Workspaces that refer to this config.');
 

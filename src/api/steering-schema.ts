@@ -184,6 +184,7 @@ export const activityFields = {
     'How often the same apply or destroy has failed in a row. Absent once one succeeds or a plan is clean.',
   ).optional(),
   movedFrom: text('The Workspace whose state this one has taken over.').optional(),
+  runner: text('The runner Pod that it last ran in. Absent if tofu runs in the provider.').optional(),
 };
 
 export type ApplyWindow = z.infer<typeof applyWindow>;

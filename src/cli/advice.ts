@@ -39,13 +39,15 @@ const HEADLINES: Record<string, string> = {
   OutsideWindow: 'A plan waits for the next of its applyWindows.',
   PlanOnly: 'There are changes that the provider is not allowed to apply.',
   WaitingForDependency: 'It waits for another Workspace.',
+  WaitingForRunner: 'It waits for a runner Pod.',
   Interrupted: 'A run was cut short. Nothing more happens until someone has looked.',
   StateLocked: 'Someone else holds the lock on the state.',
   StateMissing: 'The state is gone. Going on without it would make everything again.',
   StateConflict: 'The state may not be meant for this Workspace, so nothing is applied.',
 };
 const SAY_FAILURE = ['ApplyFailed', 'RetriesExhausted', 'Applying', 'Interrupted'];
-const BLOCKS = ['Interrupted', 'StateLocked', 'StateMissing', 'StateConflict'];
+/** Their message is the error. */
+const BLOCKS = ['Interrupted', 'StateLocked', 'StateMissing', 'StateConflict', 'WaitingForRunner'];
 
 export function advise(subject: Subject): Advice {
   const { workspace } = subject;

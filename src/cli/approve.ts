@@ -14,7 +14,7 @@ export interface ConsentOptions extends WaitOptions {
 }
 
 /** Holds that outlast an approval, which takes effect when they end. */
-const LATER = ['OutsideWindow', 'WaitingForDependency'];
+const LATER = ['OutsideWindow', 'WaitingForDependency', 'WaitingForRunner'];
 
 export async function approve(target: Target, options: ConsentOptions & { plan?: string }): Promise<void> {
   const { terminal, key } = target;

@@ -19,7 +19,7 @@ export function status(target: Target, { output }: Format): void {
 
 function factsOf(workspace: Workspace): Span[][] {
   const { name, namespace, deletionTimestamp } = workspace.metadata;
-  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded, movedFrom } =
+  const { revision, remoteSource, tofuVersion, plan, progress, lastApply, unrecorded, movedFrom, runner } =
     workspace.status?.atProvider ?? {};
   const condition = (type: string): Span => {
     const found = conditionOf(workspace, type);
@@ -36,6 +36,7 @@ function factsOf(workspace: Workspace): Span[][] {
     Source: remoteSource ?? workspace.spec.forProvider.source,
     Revision: revision,
     OpenTofu: tofuVersion,
+    Runner: runner,
     Plan: plan && `${plan.summary}${plan.id ? ` (${plan.id})` : ''}`,
     Progress: progress && `${progressBar(progress.done, progress.total)} ${progress.current ?? ''}`,
     'Last apply':

@@ -106,8 +106,10 @@ export class KubeClient {
     return items;
   }
 
-  create<T extends KubeObject>(resource: Resource, object: Draft<T>): Promise<T> {
-    return this.#call('POST', collectionPath(resource, object.metadata.namespace), typed(resource, object));
+  /** With `strict`, a field that the kind does not have is an error, and is not dropped. */
+  create<T extends KubeObject>(resource: Resource, object: Draft<T>, { strict = false } = {}): Promise<T> {
+    const path = collectionPath(resource, object.metadata.namespace) + (strict ? '?fieldValidation=Strict' : '');
+    return this.#call('POST', path, typed(resource, object));
   }
 
   /** Fails with 409 if the object has changed since its resourceVersion. */

@@ -42,6 +42,7 @@ export class Informer<T extends KubeObject, Summary> {
   #items = new Map<string, Summary>();
   #state: InformerState = 'starting';
   #resourceVersion: string | undefined;
+  #failure: unknown;
 
   constructor(options: InformerOptions<T, Summary>) {
     this.#options = options;
@@ -58,6 +59,11 @@ export class Informer<T extends KubeObject, Summary> {
     return this.#state;
   }
 
+  /** Why `items` may be out of date, if the last request failed. */
+  get failure(): unknown {
+    return this.#failure;
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     const { log, resource } = this.#options;
     let failures = 0;
@@ -70,6 +76,7 @@ export class Informer<T extends KubeObject, Summary> {
         lastProblem = '';
       } catch (error) {
         if (signal.aborted) break;
+        this.#failure = error;
         // A server that is away, overloaded or not yet sure of our rights is the last that needs a full list.
         if (hasCode(error, ...PLACE_IS_LOST)) this.#resourceVersion = undefined;
         if (hasCode(error, 404) && this.#items.size === 0) this.#enter('absent');
@@ -121,6 +128,7 @@ export class Informer<T extends KubeObject, Summary> {
       stop.throwIfAborted();
       const from = { resourceVersion, timeoutSeconds: String(seconds) };
       const input = await client.watch(resource, selection, from, connection.signal);
+      this.#failure = undefined;
       let partial = '';
       for await (const chunk of input.setEncoding('utf8')) {
         const lines = (chunk as string).split('\n');

@@ -8,6 +8,7 @@ export interface Resource {
 
 export const SECRETS: Resource = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
 export const CONFIG_MAPS: Resource = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
+export const PODS: Resource = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 export const EVENTS: Resource = { apiVersion: 'v1', kind: 'Event', plural: 'events' };
 export const LEASES: Resource = { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' };
 

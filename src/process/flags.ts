@@ -46,12 +46,14 @@ function choice<const T extends string>(description: string, choices: [T, ...T[]
   return { description, placeholder: choices.join('|'), parse, default: choices[0] };
 }
 
-function positiveInteger(description: string): Flag<number | undefined> {
+function positiveInteger(description: string): Flag<number | undefined>;
+function positiveInteger(description: string, byDefault: string): Flag<number>;
+function positiveInteger(description: string, byDefault?: string): Flag<number | undefined> {
   const parse = (text: string): number => {
     if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('It must be a whole number above zero.');
     return Number(text);
   };
-  return { description, placeholder: 'number', parse };
+  return { description, placeholder: 'number', parse, default: byDefault };
 }
 
 function text(placeholder: string, description: string, byDefault: string, extras?: Extras): Flag<string> {
@@ -91,6 +93,10 @@ const FLAGS = {
   }),
   sharding: toggle('share the Workspaces among all replicas', false),
   watchLabelSelector: text('selector', 'serve only the Workspaces with these labels', ''),
+  runnerNamespace: text('namespace', 'where to start runner Pods (default: nowhere)', ''),
+  runnerImage: text('image', "image of the runner Pods (default: the provider's own)", ''),
+  maxRunners: positiveInteger('how many runner Pods there may be in all', '20'),
+  isolation: choice('whether only configs with spec.runner get runner Pods, or all', ['optional', 'required']),
   gcInterval: duration('time between removals of unused directories, modules and providers; 0 for never', '1h', 'zero'),
   metricsBindAddress: address('where to serve /metrics', ':8080'),
   healthProbeBindAddress: address('where to serve /healthz and /readyz', ':8081'),
@@ -138,9 +144,12 @@ export function parseFlags(args: string[], env: NodeJS.ProcessEnv, version: stri
       return command.error(`error: ${variable} has the invalid value '${text}'. ${(error as Error).message}`);
     }
   };
-  return Object.fromEntries(
+  const flags = Object.fromEntries(
     entries.map(([name, flag]) => [name, name in given ? given[name] : fallback(name, flag)]),
   ) as Flags;
+  if (flags.isolation === 'required' && !flags.runnerNamespace)
+    command.error('error: --isolation=required needs --runner-namespace');
+  return flags;
 }
 
 function variablesOf(name: string, { variable }: Flag<unknown>): string[] {

@@ -57,6 +57,10 @@ export class LocalRunner implements Runner {
     };
   }
 
+  get workRoot(): string {
+    return this.#layout.root;
+  }
+
   async open({ uid, owner }: DirectoryName): Promise<Session | undefined> {
     const workdir = new Workdir(this.#layout, uid);
     if (!(await workdir.open(owner, this.#lock))) return undefined;

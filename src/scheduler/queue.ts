@@ -17,8 +17,8 @@ export interface QueueObserver {
 export interface QueueOptions {
   concurrency: number;
   observer?: QueueObserver;
-  /** Says when the key should run next, if at all. It must not throw. */
-  run: (key: string) => Promise<Rerun | undefined>;
+  /** Says when the key should run next, if at all. It must not throw. Work that goes on elsewhere calls `leaveSlot`. */
+  run: (key: string, leaveSlot: () => void) => Promise<Rerun | undefined>;
 }
 
 /** Runs each key once at a time. Any number of requests during a run lead to one more. */
@@ -29,6 +29,7 @@ export class WorkQueue {
   readonly #waiting = new PriorityQueue();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #running = new Map<string, { again?: Urgency }>();
+  readonly #ends = new Set<Promise<void>>();
   #stopped = false;
 
   constructor({ concurrency, observer, run }: QueueOptions) {
@@ -50,7 +51,15 @@ export class WorkQueue {
     if (!isNew) return;
     this.#observer?.queued(key);
     // A task is a ticket for a slot. Whose turn it is gets decided only when the slot is free.
-    void this.#slots.add(() => this.#runNext());
+    void this.#slots.add(() => new Promise<void>((leaveSlot) => this.#start(this.#waiting.take(), leaveSlot)));
+  }
+
+  /** For work that needs no slot and cannot wait for one. It has no effect on a key that is running. */
+  startNow(key: string): void {
+    if (this.#stopped || this.#running.has(key)) return;
+    this.#cancelTimer(key);
+    this.#waiting.remove(key);
+    this.#start(key, () => {});
   }
 
   /** Has no effect on a key that waits or runs already. */
@@ -62,21 +71,28 @@ export class WorkQueue {
   }
 
   /** Starts nothing more, and resolves when the runs in progress have ended. */
-  stop(): Promise<void> {
+  async stop(): Promise<void> {
     this.#stopped = true;
     for (const timer of this.#timers.values()) clearTimeout(timer);
     this.#slots.clear();
     for (let key = this.#waiting.take(); key !== undefined; key = this.#waiting.take()) this.#observer?.dropped(key);
-    return this.#slots.onIdle();
+    await Promise.all(this.#ends);
   }
 
-  async #runNext(): Promise<void> {
-    const key = this.#waiting.take();
+  #start(key: string | undefined, leaveSlot: () => void): void {
+    const end = this.#runOnce(key, leaveSlot).finally(() => {
+      this.#ends.delete(end);
+      leaveSlot();
+    });
+    this.#ends.add(end);
+  }
+
+  async #runOnce(key: string | undefined, leaveSlot: () => void): Promise<void> {
     if (key === undefined) return;
     const running: { again?: Urgency } = {};
     this.#running.set(key, running);
     this.#observer?.started(key);
-    const rerun = await this.#run(key).finally(() => this.#running.delete(key));
+    const rerun = await this.#run(key, leaveSlot).finally(() => this.#running.delete(key));
     this.#observer?.ended(key, rerun);
     if (running.again) this.add(key, running.again);
     else if (rerun) this.schedule(key, rerun);

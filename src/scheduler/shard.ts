@@ -41,6 +41,8 @@ export interface Duties {
 export class Shard {
   /** Workspaces that do not match belong to another deployment, and are not even watched. */
   readonly labelSelector: string;
+  /** Tells the Leases and runner Pods of deployments with different selectors apart. */
+  readonly group: string;
   readonly #options: ShardOptions;
   readonly #election: Election;
   readonly #replicas: Replicas | undefined;
@@ -61,11 +63,11 @@ export class Shard {
   private constructor(options: ShardOptions) {
     const { client, log, namespace, mode, labelSelector, self, claimTtlMs } = options;
     const { id, host, ...process } = self;
-    // Deployments with different selectors have Leases of their own.
     const group = labelSelector ? fingerprint(labelSelector).slice(0, 8) : 'all';
     const lease = { namespace, name: labelSelector ? `${LEADER_LEASE}-${group}` : LEADER_LEASE };
     const beatMs = Math.min(MAX_BEAT_MS, claimTtlMs / 6);
     this.labelSelector = labelSelector;
+    this.group = group;
     this.#options = options;
     this.#election = new Election({ client, log, lease, identity: `${host}_${randomUUID()}`, process });
     this.#replicas =

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { KubeClient } from '../kube/client.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
+import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
 import type { Store } from '../state/store.ts';
 import type { WorkspaceCache } from './model/cache.ts';
 import type { Managed, Peers } from './model/managed.ts';
@@ -31,8 +32,11 @@ export interface Services extends ReportTargets {
 export interface Context extends Omit<Managed, 'record'>, CheckPace {
   /** Reads the record, or reads it again. */
   load(): Promise<Managed>;
-  /** Locks the Workspace's directory until the reconcile ends. Undefined if another pod has it. */
-  openDirectory(): Promise<TofuClient | undefined>;
+  directory: DirectoryName;
+  /** Keeps a session on the directory open until the reconcile ends. */
+  use(session: Session): TofuClient;
+  /** Lets the next Workspace begin, since this reconcile runs no tofu in the controller. */
+  leaveSlot(): void;
   client: KubeClient;
   host: RunHost;
   peers: Peers;

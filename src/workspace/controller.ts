@@ -47,7 +47,7 @@ export class WorkspaceController {
     this.#options = options;
     const kindIndex = (key: string): number => WORKSPACE_KINDS.indexOf(familyOf(nameOf(key)).workspace);
     const observer = queueMetrics.observer(WORKSPACE_KINDS.map(managedControllerName), settings.concurrency, kindIndex);
-    this.#queue = new WorkQueue({ concurrency: settings.concurrency, observer, run: (key) => this.#run(key) });
+    this.#queue = new WorkQueue({ concurrency: settings.concurrency, observer, run: this.#run.bind(this) });
     const handlers = { onChange: this.#onChange.bind(this), wake: this.#wake.bind(this) };
     this.#index = new WorkspaceIndex({
       client,
@@ -72,7 +72,7 @@ export class WorkspaceController {
 
   /** Resolves once told to stop and all reconciles have ended. */
   async run(): Promise<void> {
-    const { shard, stop } = this.#options;
+    const { services, shard, stop } = this.#options;
     if (stop.plans.aborted) return;
     const reassignAll = (): void => {
       for (const [key, summary] of this.#index.entries()) this.#reassign(key, summary);
@@ -83,6 +83,11 @@ export class WorkspaceController {
       // A replica that cannot see the Workspaces yet must not take any from those that can.
       this.#index.listed().then(() => shard.join(reassignAll)),
       this.#queueUnfinished(),
+      services.host.pods.run({
+        onTurn: (key) => this.#queue.add(key, 'change'),
+        // A run that nobody attaches to is interrupted, so this cannot wait for the applies in the controller.
+        onUnattended: (key) => void this.#index.listed().then(() => shard.owns(key) && this.#queue.startNow(key)),
+      }),
     ]);
   }
 
@@ -152,6 +157,7 @@ export class WorkspaceController {
     if (running) this.#options.shard.leaveToOwner(key);
     running?.handOver();
     this.#served.delete(key);
+    this.#options.services.host.pods.withdraw(key);
     this.#cleanUp(key, uid);
   }
 
@@ -170,12 +176,14 @@ export class WorkspaceController {
     }
   }
 
-  async #run(key: string): Promise<Rerun | undefined> {
+  async #run(key: string, leaveSlot: () => void): Promise<Rerun | undefined> {
     try {
-      const isClean = await this.#cleanup.cleanUp(key, this.#served.has(key) ? this.#index.get(key)?.uid : undefined);
+      const servedUid = this.#served.has(key) ? this.#index.get(key)?.uid : undefined;
+      if (this.#options.shard.owns(key)) await this.#cleanup.flushPods(key, servedUid, leaveSlot);
+      const isClean = await this.#cleanup.cleanUp(key, servedUid);
       // Only now, since it may have come back meanwhile.
       const cache = this.#served.get(key);
-      if (cache) return await this.#reconcile(key, cache);
+      if (cache) return await this.#reconcile(key, cache, leaveSlot);
       return isClean ? undefined : { urgency: 'check', afterMs: CLEANUP_RETRY_MS };
     } catch (error) {
       this.#options.services.log.warn({ workspace: key, problem: messageOf(error) }, 'cannot reconcile');
@@ -184,7 +192,7 @@ export class WorkspaceController {
     }
   }
 
-  async #reconcile(key: string, cache: WorkspaceCache): Promise<Rerun | undefined> {
+  async #reconcile(key: string, cache: WorkspaceCache, leaveSlot: () => void): Promise<Rerun | undefined> {
     const { services, stop } = this.#options;
     const workspace = await this.#peers.get(nameOf(key));
     // Most likely the watch is about to say why. If not, the kind was only missing for a moment.
@@ -193,7 +201,7 @@ export class WorkspaceController {
     const control = new ReconcileControl(workspace, services, stop);
     this.#running.set(key, control);
     try {
-      return await runReconcile(services, workspace, { peers: this.#peers, cache, control });
+      return await runReconcile(services, workspace, { peers: this.#peers, cache, control, leaveSlot });
     } finally {
       this.#running.delete(key);
       control.end();

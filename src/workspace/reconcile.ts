@@ -20,8 +20,7 @@ import { accountForMove, defaultExternalName, endPendingMove, receiveState } fro
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
 import { observe } from './plan/observe.ts';
 import { keepProposal, proposePlan } from './plan/proposal.ts';
-import { waitForRun } from './run/takeover.ts';
-import { recoverPreviousRun, withModule } from './shared-steps.ts';
+import { finishRun, recoverPreviousRun, withModule } from './shared-steps.ts';
 
 /** One reconcile of a Workspace. */
 export async function* reconcile(context: Context): Steps<Outcome> {
@@ -88,10 +87,10 @@ async function* keepApplied(
  * People begin to work by hand once a pause is confirmed, so no pod may be applying by then. If the record is damaged,
  * no pod can be running it, and the pause is confirmed so that someone can repair it.
  */
-async function* confirmPause({ load, host, cache }: Context): Steps<Outcome> {
+async function* confirmPause(context: Context): Steps<Outcome> {
   let busy: Outcome | undefined;
   try {
-    busy = yield* waitForRun(await load(), host, cache);
+    busy = yield* finishRun(context, await context.load());
   } catch (error) {
     ignoreUnlessOutage(error);
   }

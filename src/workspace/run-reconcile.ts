@@ -4,6 +4,7 @@ import { Redactor } from '../common/masking/redactor.ts';
 import { pollIntervalMs } from '../crossplane/annotations.ts';
 import { permissionsOf } from '../crossplane/policies.ts';
 import { Editor } from '../kube/editor.ts';
+import { keyOf } from '../kube/objects.ts';
 import { TofuClient } from '../runner/protocol/client.ts';
 import type { RunnerEvent } from '../runner/protocol/events.ts';
 import type { Session } from '../runner/protocol/runner.ts';
@@ -11,10 +12,9 @@ import type { Rerun } from '../scheduler/queue.ts';
 import { backoffMs, pollDelayMs } from '../scheduler/timing.ts';
 import { failureOf } from '../state/record/record.ts';
 import type { StoredRecord } from '../state/store.ts';
-import type { Services } from './context.ts';
+import type { Context, Services } from './context.ts';
 import type { ReconcileControl } from './control.ts';
-import type { WorkspaceCache } from './model/cache.ts';
-import type { Managed, Peers } from './model/managed.ts';
+import type { Managed } from './model/managed.ts';
 import type { Outcome } from './model/outcome.ts';
 import { reconcile } from './reconcile.ts';
 import { outcomeOfError } from './report/failure.ts';
@@ -28,7 +28,7 @@ const OTHER_RUN_RECHECK_MS = 2000;
 export async function runReconcile(
   services: Services,
   workspace: Workspace,
-  { peers, cache, control }: { peers: Peers; cache: WorkspaceCache; control: ReconcileControl },
+  { peers, cache, control, leaveSlot }: Pick<Context, 'peers' | 'cache' | 'leaveSlot'> & { control: ReconcileControl },
 ): Promise<Rerun | undefined> {
   const { settings, client, store } = services;
   const { metadata, spec } = workspace;
@@ -40,8 +40,8 @@ export async function runReconcile(
   const reporter = new Reporter({ ...services, editor, redactor, log, timeoutMs, inSyncAt: cache.inSyncAt });
   const pollMs = pollIntervalMs(workspace) ?? settings.pollMs;
   const host = { ...services.host, log };
+  const sessions: Session[] = [];
   let record: StoredRecord | undefined;
-  let session: Session | undefined;
   let attemptBefore: string | undefined;
 
   const load = async (): Promise<Managed> => {
@@ -59,12 +59,9 @@ export async function runReconcile(
     recorder.transcript.add(event.text);
     if (spec.forProvider.enableTofuCLILogging) log.info({ operation: event.operation }, redactor.mask(event.text));
   };
-  const openDirectory = async (): Promise<TofuClient | undefined> => {
-    session = await host.runner.open({
-      uid: metadata.uid,
-      owner: { namespace: metadata.namespace, name: metadata.name },
-    });
-    return session && new TofuClient(session, { signals, redactor, onEvent });
+  const use = (session: Session): TofuClient => {
+    sessions.push(session);
+    return new TofuClient(session, { signals, redactor, onEvent });
   };
 
   try {
@@ -74,7 +71,9 @@ export async function runReconcile(
       permissions,
       editor,
       load,
-      openDirectory,
+      directory: { uid: metadata.uid, owner: { namespace: metadata.namespace, name: metadata.name } },
+      use,
+      leaveSlot,
       client,
       host,
       peers,
@@ -86,6 +85,7 @@ export async function runReconcile(
     const ending = await reporter
       .follow(reconcile(context))
       .catch((error: unknown) => outcomeOfError(workspace, error, signals.applies.aborted));
+    if (ending.next !== 'turn') host.pods.withdraw(keyOf(metadata));
     const outcome = await reporter.finish(ending);
     await closeHistory(recorder, { before: workspace, after: editor.latest }, outcome, redactor);
     log.debug({ next: outcome.next, upToDate: outcome.upToDate?.reason }, 'reconciled');
@@ -93,10 +93,10 @@ export async function runReconcile(
     if (outcome.upToDate?.reason === 'NoChanges') cache.inSyncAt = Date.now();
     // After a failed apply the record says how long to wait, so the next reconcile comes at once and shows that.
     if (lastAttemptOf(record) !== attemptBefore) cache.failures = 0;
-    cache.failures = outcome.next === 'retry' ? cache.failures + 1 : 0;
+    if (outcome.next !== 'turn') cache.failures = outcome.next === 'retry' ? cache.failures + 1 : 0;
     return rerunAfter(outcome, cache.failures, pollDelayMs(pollMs, settings.pollJitterMs, Math.random()));
   } finally {
-    await session?.close();
+    await Promise.all(sessions.map((session) => session.close()));
   }
 }
 
@@ -116,6 +116,7 @@ function rerunAfter({ next, wakeAt }: Outcome, failures: number, pollMs: number)
       return { urgency: 'check', afterMs: 0 };
     case 'retry':
       return { urgency: 'retry', afterMs: backoffMs(failures) };
+    case 'turn':
     case 'poll': {
       const wakeInMs = (wakeAt ?? Number.POSITIVE_INFINITY) - Date.now();
       return wakeInMs < pollMs

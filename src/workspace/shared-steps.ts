@@ -5,6 +5,7 @@ import { dropRecorded } from '../state/transitions/runs.ts';
 import { forgetIfAsked } from './apply/forget.ts';
 import type { Context } from './context.ts';
 import { requireKnownState } from './guards/known-state.ts';
+import { type ResolvedConfig, readConfig } from './inputs/config.ts';
 import { gatherInputs } from './inputs/gather.ts';
 import { inStage, inStatus, type Steps } from './model/findings.ts';
 import { isOvertaken } from './model/last-state.ts';
@@ -13,6 +14,7 @@ import type { Outcome } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
+import { attachInPod, handleRunnerLoss, openInPod } from './pod-steps.ts';
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
@@ -28,35 +30,66 @@ export interface Recovered {
   tofu: TofuClient;
 }
 
+type Work = (module: ReadyModule) => Steps<Outcome>;
+
 /** Saves what an earlier run left on disk. While that run may still be going, says how to wait instead. */
 export async function* recoverPreviousRun(context: Context): Steps<Recovered | Outcome> {
+  const { host, directory } = context;
   // First, so that the record which we read is no older than the directory.
-  const opening = wrapError('cannot make tofu configuration directory', context.openDirectory);
+  const opening = wrapError('cannot make tofu configuration directory', () => host.runner.open(directory)).then(
+    (session) => session && context.use(session),
+  );
   // Trouble with this disk must not keep us from seeing another pod's run.
   await opening.catch(() => {});
   const managed = await context.load();
-  const busy = yield* waitForRun(managed, context.host, context.cache);
+  const busy = yield* finishRun(context, managed);
   if (busy) return busy;
   const tofu = await opening;
   if (!tofu) return { next: 'soon' };
+  return (yield* flush(managed, tofu)) ?? { managed, tofu };
+}
+
+/** Follows a run that is going on in a runner Pod, or says how to wait for any other. Gives nothing if there is none. */
+export async function* finishRun(context: Context, managed: Managed): Steps<Outcome | undefined> {
+  return (yield* attachInPod(context, managed)) ?? (yield* waitForRun(managed, context.host, context.cache));
+}
+
+async function* flush(managed: Managed, { session }: TofuClient): Steps<Outcome | undefined> {
   // A record that lacks the state on this disk is filled from it, as if it had been lost. But another pod may have
   // destroyed that state since the object was read.
-  const isStateGone = !hasState(managed.record.value) && (await tofu.session.localStateNote())?.base;
+  const isStateGone = !hasState(managed.record.value) && (await session.localStateNote())?.base;
   if (isStateGone && !(await isStillWanted(managed))) return { next: 'again' };
   // These two stay in the status only if this reconcile sets them again.
   yield inStatus({ plan: undefined, progress: undefined });
-  await flushState(managed.record, tofu.session);
-  return { managed, tofu };
+  await flushState(managed.record, session);
+  return undefined;
+}
+
+/** Runs `work` on the module, in the controller or in a runner Pod, as its config says. */
+export async function* withModule(context: Context, { managed, tofu }: Recovered, work: Work): Steps<Outcome> {
+  const reading = wrapError('cannot get provider config', () => readConfig(managed, context.client));
+  const config = yield* inStage('connect', reading);
+  const runner = context.host.pods.runnerFor(config.spec);
+  if (!runner) {
+    yield inStatus({ runner: undefined });
+    return yield* runModule(context, { managed, tofu }, config, work);
+  }
+  try {
+    const inPod = yield* inStage('connect', openInPod(context, config, runner));
+    if ('next' in inPod) return inPod;
+    return (
+      (yield* inStage('connect', flush(managed, inPod))) ??
+      (yield* runModule(context, { managed, tofu: inPod }, config, work))
+    );
+  } catch (error) {
+    return yield* handleRunnerLoss(context, tofu, error);
+  }
 }
 
 /** Gets the module and its state ready, deals with what a failed run left and with a forget, and then runs `work`. */
-export async function* withModule(
-  context: Context,
-  recovered: Recovered,
-  work: (module: ReadyModule) => Steps<Outcome>,
-): Steps<Outcome> {
+async function* runModule(context: Context, recovered: Recovered, config: ResolvedConfig, work: Work): Steps<Outcome> {
   const { managed, tofu } = recovered;
-  const prepared = yield* inStage('connect', prepare(context, recovered));
+  const prepared = yield* inStage('connect', prepare(context, recovered, config));
   if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
   try {
     const module = yield* inStage('connect', restoreState(managed, prepared));
@@ -71,19 +104,25 @@ export async function* withModule(
   }
 }
 
-async function* prepare({ client, peers, host }: Context, { managed, tofu }: Recovered): Steps<PreparedModule> {
+async function* prepare(
+  { client, peers, host }: Context,
+  { managed, tofu }: Recovered,
+  config: ResolvedConfig,
+): Steps<PreparedModule> {
+  const { session, redactor } = tofu;
   yield* waitForMemory(tofu, 'plan');
-  const inputs = await gatherInputs(
-    managed,
-    { client, store: peers.store, session: tofu.session },
-    tofu.redactor,
-    host.log,
-  );
+  const inputs = await gatherInputs(managed, config, { client, store: peers.store, session }, redactor, host.log);
+  let prepared: PreparedModule;
   try {
-    return yield* prepareModule(managed, tofu, inputs);
+    prepared = yield* prepareModule(managed, tofu, inputs);
   } catch (error) {
     throw explainInitLock(error);
   }
+  if (prepared.backend === 'local' && session.inPod && !config.spec.runner?.volumeMounts?.length)
+    throw new Error(
+      'with backend "local" the state would go with the runner Pod. Remove the block, and the provider keeps the state, or put its path on a volume of spec.runner',
+    );
+  return prepared;
 }
 
 /** Brings the list of unrecorded resources in line with the state, and closes the last run if that is still to do. */

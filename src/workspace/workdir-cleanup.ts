@@ -58,11 +58,30 @@ export class WorkdirCleanup {
   }
 
   /**
+   * Saves what runner Pods have of that name and nobody attends to. A run whose claim is still open is left to the
+   * reconcile of `servedUid`, which attaches to it. A Pod keeps reporting whatever is not saved.
+   */
+  async flushPods(key: string, servedUid: string | undefined, leaveSlot: () => void): Promise<void> {
+    const { pods, log } = this.#host;
+    for (const { pod, directory } of pods.unattended(key)) {
+      leaveSlot();
+      const load = (): Promise<StoredRecord> => this.#store.load(directory.owner);
+      try {
+        const { run } = (await load()).value;
+        const isToAttach = servedUid !== undefined && run?.inPod?.directory === servedUid && !run.ended;
+        if (!isToAttach) await flushDirectory(this.#host, directory, load, pod);
+      } catch (error) {
+        log.warn({ workspace: key, pod: pod.name, problem: messageOf(error) }, 'cannot save what a runner Pod has');
+      }
+    }
+  }
+
+  /**
    * Removes the directories of Workspaces that are gone, and then the downloads that no directory uses. `liveUids` must
    * throw unless it knows them all.
    */
   async collectGarbage(liveUids: () => Promise<ReadonlySet<string>>): Promise<void> {
-    const { runner } = this.#host;
+    const { runner, pods } = this.#host;
     // In this order, a Workspace that is made meanwhile cannot be taken for one that is gone.
     const candidates = await runner.listDirectories();
     const live = await liveUids();
@@ -75,11 +94,12 @@ export class WorkdirCleanup {
       }
     }
     await runner.pruneCaches();
+    await pods.collectGarbage(liveUids);
     if (failures.length > 0) throw failures[0];
   }
 
   async #leave({ uid, owner }: DirectoryName): Promise<boolean> {
-    const { runner } = this.#host;
+    const { runner, pods } = this.#host;
     // Before the directory is looked at, so that no reconcile can begin in one that we then remove.
     const present = await this.#client.get<Workspace>(familyOf(owner).workspace, owner);
     const directory = await runner.inspectDirectory(uid);
@@ -91,6 +111,7 @@ export class WorkdirCleanup {
     // Its directory stays while it exists: the volume may be shared with the pod that serves it now.
     if (present?.metadata.uid === uid) return true;
     // A Workspace without our finalizer goes without a last reconcile, and may leave credentials on disk.
+    pods.removeDirectory({ uid, owner });
     // A state file that is damaged cannot be saved, and is left for a person to look at.
     const isUnsaved = directory?.hasUnsavedState && (await runner.inspectDirectory(uid))?.hasUnsavedState;
     if (directory && !isUnsaved) await runner.removeDirectory(uid);

@@ -58,14 +58,18 @@ export class Redactor {
   readonly #matcher = new Matcher();
 
   /** `onValue` gets each new value that is added later. */
-  constructor({ values = [], contents = [] }: Partial<Secrets> = {}, onValue?: (value: string) => void) {
-    for (const content of contents) this.addContent(content);
-    for (const value of values) this.addValue(value);
+  constructor(secrets: Partial<Secrets> = {}, onValue?: (value: string) => void) {
+    this.add(secrets);
     this.#onValue = onValue;
   }
 
   get secrets(): Secrets {
     return { values: [...this.#values], contents: [...this.#contents] };
+  }
+
+  add({ values = [], contents = [] }: Partial<Secrets>): void {
+    for (const content of contents) this.addContent(content);
+    for (const value of values) this.addValue(value);
   }
 
   /** Adds a value as a whole, each of its lines, and each leaf if it is JSON. */

@@ -22,7 +22,8 @@ export class Budget {
   readonly #spent = new Map<keyof typeof LIMITS, number>();
 
   spend(on: RunnerEvent['type'] | 'content' | 'result', bytes: number): void {
-    const kind = on === 'log' || on === 'content' ? on : on === 'secret' ? 'secrets' : on === 'timing' ? 'timings' : 'held';
+    const kind =
+      on === 'log' || on === 'content' ? on : on === 'secret' ? 'secrets' : on === 'timing' ? 'timings' : 'held';
     const total = (this.#spent.get(kind) ?? 0) + (kind === 'timings' ? 1 : Math.max(bytes, LEAST_BYTES));
     this.#spent.set(kind, total);
     if (total > LIMITS[kind].most) throw new Error(`it has sent more than ${LIMITS[kind].what} in one reconcile`);

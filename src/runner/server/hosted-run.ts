@@ -42,7 +42,10 @@ export class HostedRun {
 
   extendClaim(terms: ClaimTerms): void {
     // A runner that was frozen reads terms which have long run out.
-    if (performance.now() > this.#expiresAt.monotonic) return this.#expire();
+    if (performance.now() > this.#expiresAt.monotonic) {
+      this.#expire();
+      return;
+    }
     const { remainingMs } = terms;
     this.#terms = terms;
     this.#expiresAt = { wall: Date.now() + remainingMs, monotonic: performance.now() + remainingMs };

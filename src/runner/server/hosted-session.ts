@@ -34,7 +34,7 @@ export class HostedSession {
   }
 
   /** Describes the execution to the controller that takes the session over. */
-  handOver(): Encoded<DetachedRun> | undefined {
+  handOver(): (Omit<DetachedRun, 'secrets'> & { secrets: Encoded<Secrets> }) | undefined {
     if (!this.#run) return undefined;
     this.#run.detach();
     const { claim: _, ...execution } = this.#run.execution;

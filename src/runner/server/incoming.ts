@@ -31,7 +31,12 @@ export class Incoming {
     return done ? undefined : new Incoming(stream, value.content as Request, frames, shutdown);
   }
 
-  private constructor(stream: ServerHttp2Stream, request: Request, frames: AsyncIterable<Frame>, shutdown: AbortSignal) {
+  private constructor(
+    stream: ServerHttp2Stream,
+    request: Request,
+    frames: AsyncIterable<Frame>,
+    shutdown: AbortSignal,
+  ) {
     this.request = request;
     this.#stream = stream;
     // Whoever reads the content gets the error.

@@ -88,7 +88,9 @@ export class RunnerServer {
       capacity: this.#options.capacity,
       isClosing: this.#isClosing,
       hasUnfinishedWork: unfinished.length > 0,
-      unattended: unfinished.flatMap(({ isAttended, name }) => (isAttended ? [] : name)).slice(0, MAX_UNATTENDED_LISTED),
+      unattended: unfinished
+        .flatMap(({ isAttended, name }) => (isAttended ? [] : name))
+        .slice(0, MAX_UNATTENDED_LISTED),
     };
   }
 

@@ -2,13 +2,15 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import type { z } from 'zod';
 import { messageOf } from '../../common/errors.ts';
 import { isJsonObject } from '../../common/json.ts';
-import type { ObjectName } from '../../kube/objects.ts';
+import { keyOf, type ObjectName } from '../../kube/objects.ts';
 import * as schema from './schema.ts';
 
 /** Releases overlap and are rolled back, so a record keeps this version unless an earlier release would misread it. */
 const RECORD_VERSION = 1;
 /** An earlier release would go on applying and destroying a state that has moved to another Workspace. */
-export const MOVED_RECORD_VERSION = 2;
+const MOVED_RECORD_VERSION = 2;
+/** An earlier release would take a run for over once its controller is gone, though it goes on in its runner Pod. */
+const POD_RUN_RECORD_VERSION = 3;
 
 type Immutable<T> = T extends object ? { readonly [Key in keyof T]: Immutable<T[Key]> } : T;
 
@@ -24,6 +26,8 @@ export type Binding = Immutable<z.infer<typeof schema.binding>>;
 export type Creation = z.infer<typeof schema.creation>;
 export type Unrecorded = z.infer<typeof schema.unrecorded>;
 export type Run = Immutable<z.infer<typeof schema.run>>;
+export type Goal = z.infer<typeof schema.goal>;
+export type PodRun = Immutable<z.infer<typeof schema.podRun>>;
 export type RunFailure = Immutable<z.infer<typeof schema.failure>>;
 export type LockEvidence = NonNullable<WorkspaceRecord['lockEvidence']>;
 
@@ -39,7 +43,7 @@ export function draftOf(record: WorkspaceRecord): Draft {
 export function encodeRecord(record: WorkspaceRecord): Buffer {
   const problem = problemWith(record);
   if (problem) throw new Error(`cannot store a record that could not be read again (${problem})`);
-  return gzipSync(JSON.stringify(renameKeys(record, 'toStored')));
+  return gzipSync(JSON.stringify(renameKeys({ ...record, version: formatVersionOf(record) }, 'toStored')));
 }
 
 /** Fields that a later release has added stay as they are. */
@@ -53,12 +57,17 @@ export function decodeRecord(content: Buffer): WorkspaceRecord {
     throw damaged(messageOf(cause).slice(0, 24), cause);
   }
   const version = isJsonObject(parsed) ? parsed.version : undefined;
-  const known = isJsonObject(parsed) && parsed.moved ? MOVED_RECORD_VERSION : RECORD_VERSION;
+  const known = formatVersionOf((parsed ?? {}) as Partial<WorkspaceRecord>);
   if (typeof version === 'number' && version !== known)
     throw new Error(`it has format version ${version}, and this release reads ${known}; upgrade the provider`);
   const problem = problemWith(parsed);
   if (problem) throw damaged(problem);
   return parsed as WorkspaceRecord;
+}
+
+function formatVersionOf({ moved, run }: Partial<WorkspaceRecord>): number {
+  if (run?.inPod && !run.ended) return POD_RUN_RECORD_VERSION;
+  return moved ? MOVED_RECORD_VERSION : RECORD_VERSION;
 }
 
 function renameKeys(record: unknown, direction: 'toStored' | 'fromStored'): unknown {
@@ -77,6 +86,11 @@ function problemWith(record: unknown): string | undefined {
   const issue = schema.record.safeParse(record).error?.issues[0];
   const storedKeys: Record<PropertyKey, string> = { ...schema.STORED_KEYS.record, ...schema.STORED_KEYS.binding };
   return issue && `${issue.path.map((key) => storedKeys[key] ?? key).join('.') || 'the record'}: ${issue.message}`;
+}
+
+/** Where a person looks for the run. */
+export function placeOf({ inPod, process }: Run): string {
+  return inPod ? `runner Pod ${keyOf(inPod.pod)}` : process.host;
 }
 
 export function blobsOf(record: WorkspaceRecord): Reserve[] {

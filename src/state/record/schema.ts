@@ -58,6 +58,8 @@ export const binding = z.object({
   contested: flag,
   /** Someone has confirmed that it is a copy of the other Workspace's state. */
   isCopy: flag,
+  /** A runner Pod has reported the lineage, and may have made it up. */
+  byRunner: flag,
 });
 
 /** Enough about a controller to tell, from the same host, whether it is still running. */
@@ -81,11 +83,35 @@ export const creation = z.object({
   replaces: maybeText,
 });
 
+/** What the record is to say once a run has ended. */
+export const goal = z.discriminatedUnion('operation', [
+  z.object({
+    operation: z.enum(['create', 'update', 'delete']),
+    appliedInputsHash: text,
+    configurationHash: text,
+    /** A failure counts as an attempt at this. */
+    attemptHash: text,
+  }),
+  z.object({ operation: z.literal('forget'), annotation: text, token: text }),
+]);
+
+/** A run in a runner Pod, with all that another controller needs in order to finish it. */
+export const podRun = z.object({
+  pod: z.object({ namespace: text, name: text, uid: text }),
+  /** The UID of the Workspace. */
+  directory: text,
+  goal,
+  tofuWorkspace: text,
+  backend: maybeText,
+});
+
 /** An apply or destroy. It is the claim while it lasts, and stays after a failure until it has been looked into. */
 export const run = z.object({
   id: text,
   operation: text,
+  /** The controller that has the claim. */
   process: processIdentity,
+  inPod: podRun.optional(),
   /** How tofu may sign a backend lock. */
   who: z.array(text),
   startedAt: text,

@@ -3,6 +3,8 @@ import type { State } from '../../runner/protocol/state.ts';
 import type { Ancestry, StateHeader } from '../../runner/protocol/state-files.ts';
 import type { Binding, StateVersion, WorkspaceRecord } from './record.ts';
 
+const MAX_KEPT_VERSIONS = 20;
+
 export function versionOf(
   record: WorkspaceRecord,
   kind: StateVersion['kind'],
@@ -42,6 +44,12 @@ export function compare(
   // We have only just met this disk, or the record has been restored from a backup that is older than the base.
   if (disk.serial > current.serial && !isKept(base) && current.serial <= (baseSerial ?? current.serial)) return 'newer';
   return (base === undefined && !offered) || base === disk.sha256 ? 'stale' : 'forked';
+}
+
+/** Only a person removes versions that are not history, so a runner could otherwise fill etcd with them. */
+export function requireRoomForVersion({ states }: WorkspaceRecord): void {
+  if (states.filter((version) => !isHistory(version)).length >= MAX_KEPT_VERSIONS)
+    throw new Error(`the record has ${MAX_KEPT_VERSIONS} states already; acknowledge its side versions to make room`);
 }
 
 export function isInUseBy(tofuWorkspace: string, version: StateVersion): boolean {

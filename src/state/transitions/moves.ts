@@ -4,7 +4,6 @@ import {
   type Draft,
   draftOf,
   emptyRecord,
-  MOVED_RECORD_VERSION,
   type StateVersion,
   type WorkspaceRecord,
 } from '../record/record.ts';
@@ -33,7 +32,7 @@ export const noteFormerSuccessor = (other: string): Transition =>
 
 export const markMoved = (target: MoveTarget): Transition =>
   transition((record) => {
-    Object.assign(record, { version: MOVED_RECORD_VERSION, moved: target });
+    record.moved = target;
   });
 
 /** The fields that go along with a state as they are. */
@@ -77,12 +76,12 @@ export const receiveMove = (source: WorkspaceRecord, states: StateVersion[], for
 /** Empties the source. A version that was saved too late to be copied stays. */
 export const completeMove = (target: WorkspaceRecord): Transition =>
   transition((record) => {
-    const { version, workspace, moved } = record;
+    const { workspace, moved } = record;
     if (!moved) return;
     const isCopied = ({ blob }: StateVersion): boolean =>
       target.states.some((copy) => copy.blob.sha256 === blob.sha256);
     const states = record.states.filter((kept) => kept.kind === 'side' && !isCopied(kept));
-    replace(record, { ...emptyRecord(workspace), version, states, moved: { ...moved, isComplete: true } });
+    replace(record, { ...emptyRecord(workspace), states, moved: { ...moved, isComplete: true } });
   });
 
 /** The annotation moved-from has had its effect, or there was nothing for it to take. */

@@ -11,6 +11,8 @@ export interface FoundState {
   state: State;
   tofuWorkspace: string;
   hasBackend: boolean;
+  /** Whether that tofu was in a runner Pod. */
+  byRunner?: true | undefined;
 }
 
 /** The object has passed the guards, or a person has let it through. */
@@ -48,10 +50,11 @@ export const noteExistence = (state: State, isNewObject: boolean): Transition =>
     record.nothingToDestroy = (record.nothingToDestroy ?? (record.uid === undefined && isNewObject)) && !exists(state);
   });
 
-export const bind = ({ state, tofuWorkspace, hasBackend }: FoundState): Transition =>
+export const bind = (found: FoundState): Transition =>
   transition((record) => {
+    const { state, tofuWorkspace, hasBackend } = found;
     if (!state.lineage) return;
-    const binding = bindingTo(state, record.binding);
+    const binding = bindingTo(found, record.binding);
     const ids = binding.last?.serial === state.serial ? binding.last.ids : undefined;
     const last = { serial: state.serial, resources: state.resources.length, ids };
     record.binding = {
@@ -81,9 +84,9 @@ export const bindAfterLostRun = (found: FoundState): Transition =>
   });
 
 /** Shows the Workspace to others that reach the same state in a backend, before it is known which of them may have it. */
-export const bindContested = (state: State, inherited: boolean): Transition =>
+export const bindContested = (found: FoundState, inherited: boolean): Transition =>
   transition((record) => {
-    record.binding = { ...bindingTo(state, record.binding), hasBackend: true, inherited, contested: true };
+    record.binding = { ...bindingTo(found, record.binding), hasBackend: true, inherited, contested: true };
   });
 
 export const setContested = (isContested: boolean): Transition =>
@@ -145,8 +148,8 @@ function isAwaitingMove({ moved, movedTo, binding }: Draft): boolean {
   return moved ? !moved.isComplete : movedTo !== undefined && binding?.applied === true;
 }
 
-function bindingTo({ lineage }: State, known: Binding | undefined): Binding {
+function bindingTo({ state: { lineage }, byRunner }: FoundState, known: Binding | undefined): Binding {
   return known?.lineage === lineage
     ? known
-    : { lineage, since: new Date().toISOString(), applied: false, hasBackend: false, inherited: false };
+    : { lineage, since: new Date().toISOString(), applied: false, hasBackend: false, inherited: false, byRunner };
 }

@@ -55,6 +55,14 @@ export const reportLateRun = (run: Run, lost: Unrecorded[]): Transition =>
     if ((record.lockEvidence?.to ?? '') < run.startedAt) noteLockEvidence(record, run);
   });
 
+/** A runner Pod has been reached again, with the whole journal of a run that was taken for over. */
+export const completeJournal = (late: Pick<Run, 'id' | 'journal' | 'firstEventAt'>, lost: Unrecorded[]): Transition =>
+  transition((record) => {
+    if (record.run?.id !== late.id) return addUnrecorded(record, lost);
+    record.run = { ...record.run, journal: late.journal, firstEventAt: late.firstEventAt };
+    noteLockEvidence(record, record.run);
+  });
+
 export const noteRunSignalled = transition(({ run }) => {
   if (run) run.signalledAt = new Date().toISOString();
 });

@@ -1,6 +1,7 @@
 import { findCause } from '../../common/errors.ts';
 import { ignoreUnlessOutage, type KubeClient } from '../../kube/client.ts';
 import { changesOnlyOutputs, subjectsOf } from '../../runner/protocol/plan.ts';
+import { RunnerLost } from '../../runner/protocol/pod.ts';
 import { exists, type State } from '../../runner/protocol/state.ts';
 import { forgetFormerInputs, noteApplied } from '../../state/transitions/applied.ts';
 import { clearFailure } from '../../state/transitions/runs.ts';
@@ -16,7 +17,8 @@ import type { ReadyModule } from '../module/restore-state.ts';
 import { isWorthWriting } from '../plan/rewrite.ts';
 import { RunFailed } from '../run/execute.ts';
 import { markCreateFailed, markState } from './annotations.ts';
-import { type ApplyJob, type ApplyTools, apply } from './apply.ts';
+import { type ApplyJob, apply } from './apply.ts';
+import type { ApplyTools } from './follow.ts';
 import { publishOutputs, publishSecret } from './outputs.ts';
 
 // The two ways in which a Workspace becomes up to date.
@@ -58,7 +60,7 @@ export async function* converge(
   try {
     result = yield* inStage(job.operation, apply(managed, module, tools, { ...job, isRefresh }));
   } catch (failure) {
-    yield* publishAfterFailure(managed, client, job, failure);
+    if (!findCause(failure, RunnerLost)) yield* publishAfterFailure(managed, client, job, failure);
     throw failure;
   }
   if ('next' in result) return result;

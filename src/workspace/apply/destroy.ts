@@ -13,7 +13,8 @@ import type { Outcome } from '../model/outcome.ts';
 import { foundIn, isStateCurrent, type ReadyModule } from '../module/restore-state.ts';
 import { waitForSuccessors } from '../moves/successors.ts';
 import { proposePlan } from '../plan/proposal.ts';
-import { type ApplyTools, apply } from './apply.ts';
+import { apply } from './apply.ts';
+import type { ApplyTools } from './follow.ts';
 
 /** Plans a destroy, puts it to the gates, and applies it. Returns the state that is left. */
 export async function* applyDestroy(

@@ -1,6 +1,6 @@
 import { LAST_STATE } from '../../api/annotations.ts';
 import { exists } from '../../runner/protocol/state.ts';
-import type { WorkspaceRecord } from '../../state/record/record.ts';
+import { placeOf, type WorkspaceRecord } from '../../state/record/record.ts';
 import { isOverwritten } from '../../state/record/versions.ts';
 import { type FoundState, giveUpState } from '../../state/transitions/ownership.ts';
 import { laterStateThan } from '../model/last-state.ts';
@@ -42,7 +42,7 @@ export async function requireKnownState(managed: Managed, found: FoundState, has
 function hostWithUnsavedState({ run, binding, states }: WorkspaceRecord): string | undefined {
   if (!run || !binding?.last || binding.hasBackend) return undefined;
   const { lineage, last } = binding;
-  return states.some((each) => each.lineage === lineage && each.serial >= last.serial) ? undefined : run.process.host;
+  return states.some((each) => each.lineage === lineage && each.serial >= last.serial) ? undefined : placeOf(run);
 }
 
 interface ExpectedState {

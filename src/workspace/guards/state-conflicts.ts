@@ -46,9 +46,10 @@ export async function requireNoStateConflict(
 async function findStateConflict(
   managed: Managed,
   peers: Peers,
-  { state, hasBackend }: FoundState,
+  found: FoundState,
   hasWork: boolean,
 ): Promise<ObjectName | undefined> {
+  const { state, hasBackend } = found;
   const { record, workspace } = managed;
   const known = record.value.binding;
   const isNew = known?.lineage !== state.lineage || !known.hasBackend;
@@ -56,7 +57,7 @@ async function findStateConflict(
   if (!isNew && (known.isCopy || !(known.contested || hasWork))) return undefined;
   const { expectsState, record: whose } = ownership(managed);
   // Written before looking, so that of two that come at once, at least one sees the other.
-  if (isNew) await record.update(bindContested(state, expectsState));
+  if (isNew) await record.update(bindContested(found, expectsState));
 
   const ours = record.value;
   const others: WorkspaceRecord[] = [];
@@ -67,17 +68,26 @@ async function findStateConflict(
     peers.wake(keyOf(loser.workspace));
   }
   // An object that has not taken the state on is a newcomer, whatever an earlier one of its name was.
-  const winner = others.find((other) => yieldsTo(ours, other) || (whose === 'inherited' && other.binding?.applied));
+  const isNewcomerTo = (other: WorkspaceRecord): boolean =>
+    whose === 'inherited' && Boolean(other.binding?.applied) && !isUnproven(other, ours);
+  const winner = others.find((other) => yieldsTo(ours, other) || isNewcomerTo(other));
   await record.update(setContested(winner !== undefined));
   return winner?.workspace;
 }
 
 /** Of two that were both applied before we met them, we cannot know which is right. */
-function yieldsTo(one: WorkspaceRecord, other: WorkspaceRecord): boolean {
+export function yieldsTo(one: WorkspaceRecord, other: WorkspaceRecord): boolean {
+  if (isUnproven(one, other) || isUnproven(other, one)) return isUnproven(one, other);
   if (one.binding?.inherited && other.binding?.inherited) return true;
   const rank = ({ binding, workspace }: WorkspaceRecord): string =>
     `${binding?.applied || binding?.inherited ? 0 : 1} ${binding?.since} ${keyOf(workspace)}`;
   return rank(other) < rank(one);
+}
+
+/** A runner can name any lineage that it has heard of, so against another namespace only having it first counts. */
+function isUnproven({ binding, workspace }: WorkspaceRecord, other: WorkspaceRecord): boolean {
+  const isLater = (binding?.since ?? '') > (other.binding?.since ?? '');
+  return Boolean(binding?.byRunner) && isLater && workspace.namespace !== other.workspace.namespace;
 }
 
 /** A record whose Workspace is gone or only observes has no stake in the state. */

@@ -6,6 +6,7 @@ import { trackUsage } from '../../crossplane/usage.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { ModuleSource } from '../../runner/protocol/module.ts';
 import type { Managed } from '../model/managed.ts';
+import type { ResolvedConfig } from './config.ts';
 import { readArtifact } from './flux.ts';
 import { type Inputs, resolveInputs } from './inputs.ts';
 import { type InputSources, References } from './references.ts';
@@ -18,6 +19,7 @@ export interface GatheredInputs extends Inputs {
 /** Reads all that the Workspace refers to, and tells the redactor which of it is secret. */
 export async function gatherInputs(
   { workspace, record }: Managed,
+  config: ResolvedConfig,
   sources: InputSources,
   redactor: Redactor,
   log: Logger,
@@ -25,7 +27,6 @@ export async function gatherInputs(
   const isDeleting = workspace.metadata.deletionTimestamp !== undefined;
   // Only a destroy may go on with what is gone. For anything else that would hide a mistake.
   const references = new References(sources, redactor, isDeleting ? () => lastAppliedInputs(record) : undefined);
-  const config = await wrapError('cannot get provider config', () => references.config(workspace));
   try {
     await wrapError('cannot track provider config usage', () => trackUsage(sources.client, workspace));
   } catch (error) {

@@ -6,7 +6,8 @@ import { asPlainUtf8 } from '../../common/text.ts';
 import { EXTERNAL_NAME, externalName } from '../../crossplane/annotations.ts';
 import { nameOf, type ObjectName } from '../../kube/objects.ts';
 import { BACKEND_FILE, CONFIGURATION_FILE, type GeneratedFile, type ModuleSpec } from '../../runner/protocol/module.ts';
-import { type InputSnapshot, type References, type ResolvedConfig, required } from './references.ts';
+import { identityOfConfig, type ResolvedConfig } from './config.ts';
+import { type InputSnapshot, type References, required } from './references.ts';
 import { resolveVarsFrom } from './vars-from.ts';
 
 // These names are the original provider's. Modules and scripts may rely on them.
@@ -23,6 +24,8 @@ export interface Inputs
   extends Pick<ModuleSpec, 'files' | 'credentials' | 'env' | 'downloadEnv' | 'variables' | 'pluginCache'> {
   /** What all this was read from. */
   snapshot: InputSnapshot;
+  /** The same without who may use the config and where it runs, which change nothing that is applied. */
+  read: InputSnapshot;
 }
 
 export async function resolveInputs(
@@ -45,6 +48,7 @@ export async function resolveInputs(
   if (env.TF_WORKSPACE && env.TF_WORKSPACE !== externalName(workspace)) {
     throw new Error(`env sets TF_WORKSPACE; choose the tofu workspace with the annotation ${EXTERNAL_NAME} instead`);
   }
+  const { runner: _, allowedNamespaces: __, ...applied } = config.spec;
   return {
     files: [...new Map([...module, ...credentials, ...configFiles(config), ...varsFromFiles, ...varFiles])],
     credentials,
@@ -56,7 +60,8 @@ export async function resolveInputs(
       ...varFiles.map(([name]) => `-var-file=${name}`),
     ],
     pluginCache: config.spec.pluginCache,
-    snapshot: references.used,
+    snapshot: { ...references.used, [identityOfConfig(config)]: config.spec },
+    read: { ...references.used, [identityOfConfig(config)]: applied },
   };
 }
 

@@ -1,7 +1,7 @@
-import type { ConfigSpec, Credential } from '../../api/config-schema.ts';
+import type { Credential } from '../../api/config-schema.ts';
 import type { KeyRef } from '../../api/environment.ts';
 import { familyOf } from '../../api/kinds.ts';
-import { type Config, locate, locateConfig, type Workspace } from '../../api/model.ts';
+import { locate, type Workspace } from '../../api/model.ts';
 import { type Json, leavesOf } from '../../common/json.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -11,12 +11,6 @@ import type { Session } from '../../runner/protocol/runner.ts';
 import type { Output } from '../../runner/protocol/state.ts';
 import { readOutputs } from '../../state/outputs.ts';
 import type { Store } from '../../state/store.ts';
-
-/** A config, and the place from which its own references start. */
-export interface ResolvedConfig {
-  metadata: ObjectName;
-  spec: ConfigSpec;
-}
 
 /** Config specs and base64 values, by kind, name and key. This is a stored format. */
 export type InputSnapshot = Record<string, unknown>;
@@ -58,20 +52,6 @@ export class References {
   /** All that has been read from the API server. */
   get used(): InputSnapshot {
     return this.#used;
-  }
-
-  async config({ metadata, spec: { providerConfigRef } }: Workspace): Promise<ResolvedConfig> {
-    const location = locateConfig(metadata, providerConfigRef);
-    if (!location) {
-      throw new Error(
-        `providerConfigRef.kind is "${providerConfigRef.kind}", not ProviderConfig or ClusterProviderConfig`,
-      );
-    }
-    const spec = await this.#remembered(
-      `${location.kind.kind} ${keyOf(location)}`,
-      async () => (await this.#object<Config>(location.kind, location)).spec,
-    );
-    return { metadata: { namespace: location.namespace, name: location.name }, spec };
   }
 
   async secretKey(from: Referrer, reference: KeyRef): Promise<Buffer> {
@@ -126,7 +106,7 @@ export class References {
     return new Map(Object.entries(outputs).map(([key, { value }]) => [key, value]));
   }
 
-  async credential(config: ResolvedConfig, { source, secretRef, env, fs }: Credential): Promise<Buffer> {
+  async credential(config: Referrer, { source, secretRef, env, fs }: Credential): Promise<Buffer> {
     switch (source) {
       case 'None':
         return Buffer.alloc(0);

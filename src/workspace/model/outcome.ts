@@ -17,7 +17,8 @@ export type UpToDateReason =
   | 'PlanOnly'
   | 'AwaitingApproval'
   | 'OutsideWindow'
-  | 'WaitingForDependency';
+  | 'WaitingForDependency'
+  | 'WaitingForRunner';
 
 export type HoldDetails = Omit<HoldStatus, 'reason'>;
 
@@ -40,9 +41,10 @@ export interface Verdict {
 export interface Outcome extends Verdict {
   /**
    * When the next reconcile is due: at the `poll` interval, after a backoff (`retry`), `soon` because another pod is at
-   * work, at once to `verify` an apply or to start `again`, or only when something changes (`stop`).
+   * work, at once to `verify` an apply or to start `again`, at its `turn` in a runner Pod, or only when something
+   * changes (`stop`).
    */
-  next: 'poll' | 'retry' | 'soon' | 'verify' | 'again' | 'stop';
+  next: 'poll' | 'retry' | 'soon' | 'verify' | 'again' | 'turn' | 'stop';
   /** Brings the next poll forward to this time. */
   wakeAt?: number | undefined;
 }

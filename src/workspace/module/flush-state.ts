@@ -2,6 +2,7 @@ import { wrapError } from '../../common/errors.ts';
 import { ERRORED_STATE } from '../../runner/protocol/state.ts';
 import type { StateFiles } from '../../runner/protocol/state-files.ts';
 import type { WorkspaceRecord } from '../../state/record/record.ts';
+import { requireRoomForVersion } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { addState } from '../../state/transitions/states.ts';
 import { LocalState } from './local-state.ts';
@@ -28,6 +29,7 @@ export async function saveErroredState(record: StoredRecord, files: StateFiles):
   await wrapError(`cannot save ${ERRORED_STATE}`, async () => {
     const isKeptIn = ({ states }: WorkspaceRecord): boolean => states.some(({ blob }) => blob.sha256 === file.sha256);
     if (!isKeptIn(record.value)) {
+      requireRoomForVersion(record.value);
       const content = files.readStateFile('errored');
       const version = await record.blobs.putState(file.tofuWorkspace, { ...file, content });
       await record.update(

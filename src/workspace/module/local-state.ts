@@ -1,7 +1,7 @@
 import { wrapError } from '../../common/errors.ts';
 import type { LocalStateNote, StateFiles, StateHeader } from '../../runner/protocol/state-files.ts';
 import type { Reserve, StateVersion, WorkspaceRecord } from '../../state/record/record.ts';
-import { compare, versionOf } from '../../state/record/versions.ts';
+import { compare, requireRoomForVersion, versionOf } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { addState, expectState, replaceStateBlob } from '../../state/transitions/states.ts';
 
@@ -45,8 +45,9 @@ export class LocalState {
       if (await this.#isOnDisk(current)) return this.#setBase(current);
       const disk = await this.#files.inspectStateFile('local');
       if (!disk || disk.sha256 === stored || (this.#record.value.moved && disk.sha256 === base)) return;
-      if (compare(this.#record.value, tofuWorkspace, disk, this.#note) === 'stale')
-        return this.#setNote({ stored: disk.sha256 });
+      const kind = this.#kindFor(this.#record.value, disk, run);
+      if (!kind) return this.#setNote({ stored: disk.sha256 });
+      if (kind === 'side' || !current) requireRoomForVersion(this.#record.value);
       await this.#record.update(expectState);
       const file = { ...disk, content: this.#files.readStateFile('local') };
       const version = { ...(await this.#record.blobs.putState(tofuWorkspace, file, reserve)), run };
@@ -91,6 +92,9 @@ export class LocalState {
   #kindFor(record: WorkspaceRecord, disk: StateHeader, run: string | undefined): 'current' | 'side' | undefined {
     const relation = compare(record, this.#note.tofuWorkspace, disk, this.#note);
     if (relation === 'same' || relation === 'stale') return undefined;
+    // Another controller has attached to this run, and has saved more of it.
+    const current = versionOf(record, 'current', this.#note.tofuWorkspace);
+    if (relation === 'forked' && run && current?.run === run && current.serial > disk.serial) return undefined;
     // While a run is going, only that run may move the current version.
     const isInTheWay = record.run !== undefined && !record.run.ended && record.run.id !== run;
     return relation === 'forked' || isInTheWay || record.moved ? 'side' : 'current';

@@ -52,12 +52,16 @@ export async function* prepareModule(
     const message = `These links lead outside the module, and are left out: ${listSome(info.outsideLinks)}`;
     yield { type: 'notice', message };
   }
-  const { snapshot } = inputs;
-  const appliedInputsHash = hashOfInputs(managed.workspace, snapshot, info.revision);
+  const { snapshot, read } = inputs;
+  const appliedInputsHash = hashOfInputs(managed.workspace, read, info.revision);
   return { ...info, tofu, tofuWorkspace: spec.tofuWorkspace, snapshot, appliedInputsHash };
 }
 
-function moduleSpecOf(managed: Managed, { snapshot: _, ...inputs }: GatheredInputs, secrets: Secrets): ModuleSpec {
+function moduleSpecOf(
+  managed: Managed,
+  { snapshot: _, read: __, ...inputs }: GatheredInputs,
+  secrets: Secrets,
+): ModuleSpec {
   const { workspace, permissions, record } = managed;
   const { module, entrypoint, tofuVersion, initArgs, planArgs, applyArgs, destroyArgs } = workspace.spec.forProvider;
   return {
@@ -92,7 +96,8 @@ export async function storeInputs(record: StoredRecord, { tofu, snapshot }: Prep
 }
 
 export function waitForMemory(tofu: TofuClient, phase: 'plan' | 'apply'): Steps<void> {
-  return announcing('waiting for memory, since other runs have the provider near its limit', () =>
-    tofu.waitForRoom(phase),
+  return announcing(
+    `waiting for memory, since other runs have the ${tofu.session.inPod ? 'runner' : 'provider'} near its limit`,
+    () => tofu.waitForRoom(phase),
   );
 }

@@ -19,6 +19,9 @@ export interface ReadyModule extends PreparedModule {
   localState: LocalState | undefined;
 }
 
+/** As much of a module as it takes to follow a run and to save its state. */
+export type StateLocation = Pick<ReadyModule, 'tofu' | 'tofuWorkspace' | 'backend' | 'localState'>;
+
 export async function* restoreState(managed: Managed, prepared: PreparedModule): Steps<ReadyModule> {
   const { record, permissions } = managed;
   const { tofu, tofuWorkspace, backend } = prepared;
@@ -96,8 +99,8 @@ async function pushErroredState(record: StoredRecord, { tofu, tofuWorkspace, loc
 }
 
 /** The state with the place where tofu has found it. */
-export function foundIn({ tofuWorkspace, backend }: PreparedModule, state: State): FoundState {
-  return { state, tofuWorkspace, hasBackend: backend !== undefined };
+export function foundIn({ tofu, tofuWorkspace, backend }: StateLocation, state: State): FoundState {
+  return { state, tofuWorkspace, hasBackend: backend !== undefined, byRunner: tofu.session.inPod && true };
 }
 
 /** Whether the record still has the state that was restored. Another pod can begin a run, save late, or move it. */

@@ -1,11 +1,10 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import { Interruption } from '../../common/interruption.ts';
 import { pause } from '../../common/timers.ts';
 import type { RunnerEvent } from '../../runner/protocol/events.ts';
-import type { ExecutionSignals, ProcessIdentity } from '../../runner/protocol/run.ts';
+import type { ClaimTerms, ExecutionSignals, ProcessIdentity } from '../../runner/protocol/run.ts';
 import type { State } from '../../runner/protocol/state.ts';
-import type { Reserve, Run, WorkspaceRecord } from '../../state/record/record.ts';
+import type { Run, WorkspaceRecord } from '../../state/record/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { beginRun, endRun, putClaim, refundRun, reportLateRun } from '../../state/transitions/runs.ts';
 import type { Transitions } from '../../state/transitions/transition.ts';
@@ -15,13 +14,15 @@ interface ClaimOptions {
   record: StoredRecord;
   process: ProcessIdentity;
   ttlMs: number;
-  operation: string;
   hasBackend: boolean;
-  lockSignatures: string[];
   /** The state that the run starts from. */
   state: State;
-  reserve: Reserve | undefined;
+  onRenewed: (terms: ClaimTerms) => void;
 }
+
+/** What stays the same from one holder of the claim to the next. */
+export type RunFacts = Pick<Run, 'id' | 'operation' | 'who' | 'startedAt' | 'reserve' | 'inPod'> &
+  Partial<Pick<Run, 'journal' | 'firstEventAt'>>;
 
 /** With the time that a line takes to reach us, an event is in the journal within two seconds. */
 const FLUSH_INTERVAL_MS = 500;
@@ -32,11 +33,11 @@ const GIVE_UP_AT = 0.9;
 
 /** The right to apply, with the journal of what the apply does. */
 export class RunClaim {
-  readonly runId = randomUUID();
+  readonly runId: string;
+  readonly #run: RunFacts;
   readonly #options: ClaimOptions;
-  readonly #startedAt = new Date().toISOString();
   readonly #graceMs: number;
-  readonly #journal: Journal = {};
+  readonly #journal: Journal;
   readonly #interrupt = new AbortController();
   readonly #kill = new AbortController();
   /** The record before the run spent anything. */
@@ -48,7 +49,11 @@ export class RunClaim {
   #hasNews = false;
   #wakeUp = new AbortController();
 
-  constructor(options: ClaimOptions) {
+  constructor(run: RunFacts, options: ClaimOptions) {
+    this.runId = run.id;
+    this.#run = run;
+    this.#journal = { ...run.journal };
+    this.#firstEventAt = run.firstEventAt;
     this.#options = options;
     this.#graceMs = Math.min(options.ttlMs, MAX_GRACE_MS);
     this.#claimedIn = options.record.value;
@@ -60,6 +65,18 @@ export class RunClaim {
    */
   get signals(): ExecutionSignals {
     return { interrupt: this.#interrupt.signal, kill: this.#kill.signal };
+  }
+
+  /** What a runner Pod goes by if it hears no more from us. */
+  get terms(): ClaimTerms {
+    const { ttlMs, hasBackend } = this.#options;
+    const remainingMs = this.#renewedAt.monotonic + ttlMs * GIVE_UP_AT - performance.now();
+    return { remainingMs, graceMs: this.#graceMs, hasBackend };
+  }
+
+  /** As of the last time that the record was read or written. */
+  get isHeld(): boolean {
+    return this.#isOurs(this.#options.record.value);
   }
 
   /** Whether tofu has got as far as a resource. */
@@ -78,6 +95,20 @@ export class RunClaim {
     };
     // The run that is in the way may be ours, from a write that was sent twice over a connection that broke.
     return (await this.#write(isFree, beginRun, ...spending)) || this.#write((record) => this.#isOurs(record));
+  }
+
+  /** Takes over the claim of a run in a runner Pod. Only the holder of that runner's session may. */
+  adopt(): Promise<boolean> {
+    // So that a cancel which the record has already is acted on at once.
+    this.#hasNews = true;
+    return this.#write(({ run }) => run?.id === this.runId && !run.ended);
+  }
+
+  /** Leaves the run to whoever attaches to it next, with the journal so far in case that its Pod has ended. */
+  async abandon(): Promise<void> {
+    clearTimeout(this.#deadline);
+    const run = this.#snapshot(this.#renewedAt.wall);
+    await this.#options.record.updateIf((record) => this.#isOurs(record), putClaim(run));
   }
 
   note(event: RunnerEvent): void {
@@ -144,36 +175,31 @@ export class RunClaim {
   }
 
   #isOurs({ run }: WorkspaceRecord): boolean {
-    return run?.id === this.runId && !run.ended && !run.signalledAt;
+    const isHolder = run?.id === this.runId && run.process.instance === this.#options.process.instance;
+    return isHolder && !run.ended && !run.signalledAt;
   }
 
   async #write(precondition: (record: WorkspaceRecord) => boolean, ...alongside: Transitions): Promise<boolean> {
-    const { record, ttlMs } = this.#options;
+    const { record, onRenewed } = this.#options;
     const askedAt = { wall: Date.now(), monotonic: performance.now() };
     if (!(await record.updateIf(precondition, ...alongside, putClaim(this.#snapshot(askedAt.wall))))) return false;
     this.#renewedAt = askedAt;
     clearTimeout(this.#deadline);
     const expired = this.#reason('the claim on the Workspace could not be renewed (--claim-ttl)');
-    this.#deadline = setTimeout(
-      () => void this.stop(expired),
-      askedAt.monotonic + ttlMs * GIVE_UP_AT - performance.now(),
-    );
+    this.#deadline = setTimeout(() => void this.stop(expired), this.terms.remainingMs);
+    onRenewed(this.terms);
     return true;
   }
 
   #snapshot(renewedAt: number): Run {
-    const { operation, process: identity, ttlMs, reserve, lockSignatures } = this.#options;
+    const { process: identity, ttlMs } = this.#options;
     return {
-      id: this.runId,
-      operation,
+      ...this.#run,
       process: identity,
-      who: lockSignatures,
-      startedAt: this.#startedAt,
       expiresAt: new Date(renewedAt + ttlMs).toISOString(),
       graceMs: this.#graceMs,
       firstEventAt: this.#firstEventAt,
       journal: bounded(this.#journal),
-      reserve,
     };
   }
 

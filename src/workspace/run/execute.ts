@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Workspace } from '../../api/model.ts';
 import { findCause, messageOf, wrapError } from '../../common/errors.ts';
@@ -6,22 +7,24 @@ import { every } from '../../common/timers.ts';
 import { isDenied, isOutage } from '../../kube/client.ts';
 import type { RunnerEvent } from '../../runner/protocol/events.ts';
 import { createdBy } from '../../runner/protocol/plan.ts';
+import { RunnerLost } from '../../runner/protocol/pod.ts';
 import { type Problem, RunnerError } from '../../runner/protocol/problem.ts';
-import type { ExecutionResult, StateCommand } from '../../runner/protocol/run.ts';
+import type { ClaimTerms, ExecutionResult, StateCommand } from '../../runner/protocol/run.ts';
 import type { State } from '../../runner/protocol/state.ts';
-import type { Reserve, WorkspaceRecord } from '../../state/record/record.ts';
+import type { Goal, Reserve, WorkspaceRecord } from '../../state/record/record.ts';
 import { versionOf } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { bindAfterRun } from '../../state/transitions/ownership.ts';
 import { useToken } from '../../state/transitions/requests.ts';
-import type { Transition, Transitions } from '../../state/transitions/transition.ts';
+import type { Transitions } from '../../state/transitions/transition.ts';
 import type { Managed } from '../model/managed.ts';
 import type { Outcome } from '../model/outcome.ts';
 import { asksTheSame } from '../model/predicates.ts';
 import { saveErroredState } from '../module/flush-state.ts';
-import { foundIn, isStateCurrent, type ReadyModule } from '../module/restore-state.ts';
+import { foundIn, isStateCurrent, type ReadyModule, type StateLocation } from '../module/restore-state.ts';
 import { cancelRequest } from '../requests/tokens.ts';
-import { RunClaim } from './claim.ts';
+import { RunClaim, type RunFacts } from './claim.ts';
+import { onFailure, onSuccess, VERBS } from './goal.ts';
 import type { RunHost } from './host.ts';
 
 // A run of this pod, from taking its claim to ending it. docs/architecture.md has the state diagram.
@@ -33,15 +36,10 @@ const SHUTDOWN_SAVE_MS = 3000;
 const READ_STATE_MS = 60_000;
 
 export interface RunRequest {
-  operation: 'apply' | 'destroy' | 'forget';
+  goal: Goal;
   command: StateCommand;
   /** The state that the command was decided on. */
   before: State;
-  /** Goes into the write that takes the claim. A run that touches nothing gets its approval and its tokens back. */
-  spending: Transitions;
-  /** These go into the write that ends the claim. */
-  onSuccess: Transitions;
-  onFailure?: (error: unknown, runId: string) => Transition;
 }
 
 /** A run that has its claim, and must be executed, since nothing else ends the claim before it expires. */
@@ -67,33 +65,45 @@ export async function isStillWanted({ editor, workspace }: Managed): Promise<boo
   return asksTheSame(workspace, await editor.refresh());
 }
 
-/** Gives `retry` if another pod has come between, so that the state may be out of date, and `again` if a person has. */
+/**
+ * Gives `retry` if another pod has come between, so that the state may be out of date, and `again` if a person has.
+ * `spending` goes into the write that takes the claim. A run that touches nothing gets its approval and its tokens back.
+ */
 export async function claimRun(
   managed: Managed,
   module: ReadyModule,
   host: RunHost,
   request: RunRequest,
+  ...spending: Transitions
 ): Promise<ClaimedRun | Outcome> {
   const { workspace, record } = managed;
-  module.tofu.signals.plans.throwIfAborted();
+  const { tofu, tofuWorkspace, backend, lockSignatures: who } = module;
+  const { goal, before } = request;
+  tofu.signals.plans.throwIfAborted();
   const reserve = await reserveRoom(record, module).catch(ignoreDenialIfDeleting(workspace));
-  const claim = new RunClaim({
-    record,
-    process: host.process,
-    ttlMs: host.claimTtlMs,
-    operation: request.operation,
-    state: request.before,
-    hasBackend: !module.localState,
-    lockSignatures: module.lockSignatures,
+  const inPod = tofu.session.inPod && {
+    pod: tofu.session.inPod.pod,
+    directory: workspace.metadata.uid,
+    goal,
+    tofuWorkspace,
+    backend,
+  };
+  const run = {
+    id: randomUUID(),
+    operation: VERBS[goal.operation],
+    who,
+    startedAt: new Date().toISOString(),
     reserve,
-  });
+    inPod,
+  };
+  const claim = claimOn(run, record, module, host, before);
   const requestsIn = ({ uid, approvals, usedTokens, cancelled }: WorkspaceRecord): string =>
     JSON.stringify([uid, approvals, usedTokens, cancelled]);
   const planned = requestsIn(record.value);
   const isCurrent = (value: WorkspaceRecord): boolean => requestsIn(value) === planned && isStateCurrent(module, value);
   // Marked as used, so that any pod can tell a cancel of this run from an old one.
   const cancel = cancelRequest(workspace);
-  if (!(await claim.acquire(isCurrent, cancel && useToken(cancel), ...request.spending))) {
+  if (!(await claim.acquire(isCurrent, cancel && useToken(cancel), ...spending))) {
     if (reserve) await record.blobs.discard(reserve);
     return { next: 'retry' };
   }
@@ -106,6 +116,19 @@ export async function claimRun(
     if (!isWanted) await retryDuringOutage(host, () => claim.refund());
   }
   return isWanted ? { ...request, claim } : { next: 'again' };
+}
+
+/** A claim that is yet to be acquired or adopted. */
+export function claimOn(
+  run: RunFacts,
+  record: StoredRecord,
+  { tofu, localState }: StateLocation,
+  { process, claimTtlMs: ttlMs }: RunHost,
+  state: State,
+): RunClaim {
+  // If the session breaks, the call that follows the execution says so.
+  const onRenewed = (terms: ClaimTerms): void => void tofu.session.inPod?.extendClaim(terms).catch(() => {});
+  return new RunClaim(run, { record, process, ttlMs, state, hasBackend: !localState, onRenewed });
 }
 
 /** No run may start whose state could not be saved. */
@@ -122,21 +145,25 @@ export function ignoreDenialIfDeleting(workspace: Workspace): (error: unknown) =
   };
 }
 
-/** Returns the new state once it is saved and the claim is released. */
+/**
+ * Returns the new state once it is saved and the claim is released. After a `RunnerLost` the claim stays, since the run
+ * may be going on in its Pod.
+ */
 export async function executeRun(
   managed: Managed,
-  module: ReadyModule,
+  module: StateLocation,
   host: RunHost,
   run: ClaimedRun,
   onEvent?: (event: RunnerEvent) => void,
 ): Promise<State> {
-  const { claim, before } = run;
-  const saved = new AbortController();
-  const renewing = claim.renewUntil(saved.signal);
-  const { problem, state = before, hasGaps } = await supervise(module, run, onEvent);
-  const { after, isSetAside, errors } = await saveResult(managed, module, host, claim, problem, state);
-  saved.abort();
-  await renewing;
+  const { claim, before, goal } = run;
+  const { problem, hasGaps, after, isSetAside, errors } = await whileClaimed(claim, async () => {
+    const result = await supervise(module, run, onEvent);
+    const saved = await saveResult(managed, module, host, claim, result.problem, result.state ?? before);
+    // This also fails if the session broke while the state was saved.
+    await module.tofu.session.inPod?.acknowledge();
+    return { ...result, ...saved };
+  });
 
   if (!claim.hasBegun && (problem?.tofu?.lock || problem?.tofu?.refused === 'stalePlan')) {
     await retryDuringOutage(host, () => claim.refund());
@@ -146,22 +173,43 @@ export async function executeRun(
   const ended = errors.length === 0 ? undefined : isInterrupted ? 'interrupted' : 'failed';
   const results = [
     !isSetAside && bindAfterRun(foundIn(module, after), before),
-    ...(ended ? [run.onFailure?.(errors[0], claim.runId)] : run.onSuccess),
+    ended ? onFailure(goal, claim.runId, errors[0], module.tofu.redactor) : onSuccess(goal),
   ];
   await retryDuringOutage(host, () => claim.release(ended, ...results)).catch((error: unknown) => errors.push(error));
   if (errors.length > 0) throw new RunFailed(errors[0], after, false);
   return after;
 }
 
+async function whileClaimed<T>(claim: RunClaim, work: () => Promise<T>): Promise<T> {
+  const done = new AbortController();
+  const renewing = claim.renewUntil(done.signal);
+  try {
+    return await work().finally(() => {
+      done.abort();
+      return renewing;
+    });
+  } catch (error) {
+    await claim.abandon().catch(() => {});
+    throw error;
+  }
+}
+
 /** Runs the command, while its events go into the journal and its state is saved. With gaps, events are missing. */
 async function supervise(
-  { tofu, localState }: ReadyModule,
-  { claim, command }: ClaimedRun,
+  { tofu, localState }: StateLocation,
+  { claim, command, before }: ClaimedRun,
   onEvent: ((event: RunnerEvent) => void) | undefined,
 ): Promise<ExecutionResult & { hasGaps: boolean }> {
   const [stop, exited] = [new AbortController(), new AbortController()];
   stop.signal.addEventListener('abort', () => void claim.stop(stop.signal.reason));
   const unlink = forwardAbort(tofu.signals.applies, stop);
+  const { plans } = tofu.signals;
+  const detach = new AbortController();
+  const onPlansStopped = (): void => {
+    if (['shutdown', 'handover'].includes(plans.reason?.kind)) detach.abort(plans.reason);
+  };
+  plans.addEventListener('abort', onPlansStopped, { signal: exited.signal });
+  onPlansStopped();
   let [writes, savedWrites, hasGaps] = [0, 0, false];
   const saving = every(SAVE_INTERVAL_MS, exited.signal, async () => {
     const seen = writes;
@@ -178,19 +226,24 @@ async function supervise(
     hasGaps = true;
     if (command.type === 'apply') claim.assumeBegun(createdBy(command.plan));
   };
-  const result = await tofu
-    .execute({ runId: claim.runId, command }, claim.signals, follow)
-    .catch((error: unknown) => ({ problem: findCause(error, RunnerError)?.problem ?? { message: messageOf(error) } }));
-  unlink();
-  exited.abort();
-  await saving;
-  return { ...result, hasGaps };
+  try {
+    const execution = { runId: claim.runId, command, before, claim: claim.terms };
+    const result = await tofu.execute(execution, { ...claim.signals, detach: detach.signal }, follow);
+    return { ...result, hasGaps };
+  } catch (error) {
+    if (error instanceof RunnerLost) throw error;
+    return { problem: findCause(error, RunnerError)?.problem ?? { message: messageOf(error) }, hasGaps };
+  } finally {
+    unlink();
+    exited.abort();
+    await saving;
+  }
 }
 
 /** Saves the state that the command has left, and reads it. The errors are in the order in which they happened. */
 async function saveResult(
   { workspace, record }: Managed,
-  { tofu, localState }: ReadyModule,
+  { tofu, localState }: StateLocation,
   host: RunHost,
   { runId }: RunClaim,
   problem: Problem | undefined,
@@ -210,7 +263,7 @@ async function saveResult(
   const isEmptied = workspace.metadata.deletionTimestamp && read?.resources.length === 0;
   if (unsaved && !(isEmptied && isDenied(unsaved))) collect(unsaved);
   await tofu.redactor.catchUp();
-  if (unsaved && host.shutdown.aborted) {
+  if (unsaved && host.shutdown.aborted && !tofu.session.inPod) {
     const loss =
       'shutting down with a state that is only on this disk; if that goes with the pod, what this run made is made again';
     host.log.error({ problem: tofu.redactor.mask(messageOf(unsaved)) }, loss);

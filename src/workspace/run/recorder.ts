@@ -5,7 +5,13 @@ import { messageOf } from '../../common/errors.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
 import { Transcript } from '../../common/transcript.ts';
 import { kubeTime } from '../../kube/objects.ts';
-import { HISTORY_VERSION, type History, PENDING_PLAN, type RunSummary } from '../../state/history.ts';
+import {
+  HISTORY_VERSION,
+  type History,
+  type HistoryEntry,
+  PENDING_PLAN,
+  type RunSummary,
+} from '../../state/history.ts';
 import type { Run, Unrecorded } from '../../state/record/record.ts';
 
 /** Plan and log together fit in a Secret even if every character takes three bytes. */
@@ -51,6 +57,18 @@ export class RunRecorder {
     return this.#run;
   }
 
+  /** Goes on with the entry of a run that another reconcile began. `facts` stand in if that had not written it yet. */
+  async resume(facts: RunFacts, outline: string): Promise<void> {
+    const entry = await this.bestEffort(() => this.#entryOf(facts.run));
+    this.#sequence = entry?.summary.sequence;
+    this.begin({ ...facts, ...entry?.summary, result: facts.result }, outline);
+  }
+
+  /** Another controller writes the entry of this run now. */
+  leave(): void {
+    this.#run = undefined;
+  }
+
   /** For an apply that never got to begin. */
   abandon(): void {
     this.#run = this.#run && this.#sequence ? { ...this.#run, result: 'Failed', finishedAt: kubeTime() } : undefined;
@@ -59,7 +77,7 @@ export class RunRecorder {
   /** Completes the entry of a run that another reconcile began. A run that was killed early has none yet. */
   amend({ id, operation, startedAt }: Run, unrecorded: Unrecorded[], error: string): Promise<RunFacts | undefined> {
     return this.bestEffort(async () => {
-      const entry = (await this.history.runs()).find(({ summary }) => summary.run === id);
+      const entry = await this.#entryOf(id);
       const known = entry?.summary ?? {
         version: HISTORY_VERSION,
         sequence: await this.history.nextSequence(),
@@ -102,6 +120,10 @@ export class RunRecorder {
       this.#log.info({ problem: this.#redactor.mask(messageOf(error)) }, 'cannot keep the plan or log of a run');
       return undefined;
     }
+  }
+
+  async #entryOf(run: string | undefined): Promise<HistoryEntry | undefined> {
+    return (await this.history.runs()).find(({ summary }) => summary.run === run);
   }
 
   async #writeRun(): Promise<void> {

@@ -1,6 +1,12 @@
 import type { Redactor } from '../../common/masking/redactor.ts';
 import { listSome } from '../../common/text.ts';
-import { hasUnrecordedIds, type Run, type Unrecorded, type WorkspaceRecord } from '../../state/record/record.ts';
+import {
+  hasUnrecordedIds,
+  placeOf,
+  type Run,
+  type Unrecorded,
+  type WorkspaceRecord,
+} from '../../state/record/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { bindAfterLostRun, type FoundState } from '../../state/transitions/ownership.ts';
 import {
@@ -31,7 +37,7 @@ export async function* closeEndedRun(
 ): Steps<void> {
   const { record, workspace, permissions } = managed;
   const wasInterrupted = run.ended === 'interrupted';
-  const message = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host} was interrupted`;
+  const message = `the ${run.operation} that began at ${run.startedAt} on ${placeOf(run)} was interrupted`;
   const holds = wasInterrupted && workspace.spec.forProvider.onInterruptedApply === 'Hold';
   const isFailure = wasInterrupted && run.operation !== 'forget';
   let lost: Unrecorded[] = [];

@@ -1,7 +1,8 @@
 import { keyOf, kubeTime } from '../../kube/objects.ts';
+import type { PodReference } from '../../runner/protocol/pod.ts';
 import type { Sighting } from '../../runner/protocol/run.ts';
-import type { DirectoryName } from '../../runner/protocol/runner.ts';
-import type { Run } from '../../state/record/record.ts';
+import type { DirectoryName, Session } from '../../runner/protocol/runner.ts';
+import { placeOf, type Run } from '../../state/record/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { noteRunDead, noteRunSignalled } from '../../state/transitions/runs.ts';
 import type { WorkspaceCache } from '../model/cache.ts';
@@ -12,6 +13,7 @@ import { flushChangedState } from '../module/flush-state.ts';
 import { acceptCancel, cancelRequest } from '../requests/tokens.ts';
 import { RENEWALS_PER_TTL } from './claim.ts';
 import type { RunHost } from './host.ts';
+import { collectLateRun } from './late-run.ts';
 
 // A run that another reconcile began, in this pod or in another. Nothing is planned until it is known to be over.
 
@@ -31,9 +33,29 @@ export function judge(run: Run, { controller, tofu }: Sighting, now: number): 'o
  * Whether the record has no run that may still be going. A tofu on this host that has outlived its claim is brought to
  * an end. A run of this very process counts as over, so the caller must be the only one at work on the Workspace.
  */
-async function confirmRunEnded(record: StoredRecord, { runner }: RunHost): Promise<boolean> {
+async function confirmRunEnded(record: StoredRecord, host: RunHost, session?: Session): Promise<boolean> {
   const { run } = record.value;
   if (!run || run.ended) return true;
+  const isOver = run.inPod
+    ? await hasEndedInPod(run, run.inPod.pod, host, session)
+    : await hasEndedHere(run, record, host);
+  return isOver && markDead(record, run);
+}
+
+/** False if the run has renewed its claim or ended while we looked. */
+export function markDead(record: StoredRecord, { id, expiresAt }: Run): Promise<boolean> {
+  return record.updateIf(({ run }) => run?.id === id && run.expiresAt === expiresAt, noteRunDead);
+}
+
+/** A runner stops tofu by itself when the claim runs out. Until then, and while it answers, the run is to be attached to. */
+async function hasEndedInPod(run: Run, pod: PodReference, { pods }: RunHost, session?: Session): Promise<boolean> {
+  const isExpired = Date.now() > Date.parse(run.expiresAt) + run.graceMs;
+  if (session?.inPod?.pod.uid === pod.uid) return isExpired || session.inPod.detached?.runId !== run.id;
+  const sighting = await pods.sight(pod);
+  return sighting === 'ended' || (sighting === 'lost' && isExpired);
+}
+
+async function hasEndedHere(run: Run, record: StoredRecord, { runner }: RunHost): Promise<boolean> {
   const reference = { id: run.id, process: run.process };
   const verdict = judge(run, await runner.probe(reference), Date.now());
   if (verdict === 'interrupt') {
@@ -42,9 +64,7 @@ async function confirmRunEnded(record: StoredRecord, { runner }: RunHost): Promi
   }
   // Plugins and provisioners do not end with their tofu, and could still be making things.
   if (verdict === 'kill' || verdict === 'over') await runner.stopRun(reference, 'kill');
-  if (verdict !== 'over') return false;
-  // The run may have renewed its claim or ended while we looked.
-  return record.updateIf((value) => value.run?.id === run.id && value.run.expiresAt === run.expiresAt, noteRunDead);
+  return verdict === 'over';
 }
 
 /** If the record has a run that may still be going, passes on any cancel, and says how to wait. */
@@ -59,7 +79,7 @@ export async function* waitForRun(
   const cancel = cancelRequest(workspace);
   if (cancel) await acceptCancel(record, cancel.token);
 
-  const what = `the ${run.operation} that began at ${run.startedAt} on ${run.process.host}`;
+  const what = `the ${run.operation} that began at ${run.startedAt} on ${placeOf(run)}`;
   const until = kubeTime(new Date(Date.parse(run.expiresAt) + run.graceMs));
   if (cache.awaitedRun !== run.id)
     yield normalEvent('WaitingForRun', `Waiting for ${what}. If that pod is lost, this lasts until ${until}`);
@@ -67,7 +87,7 @@ export async function* waitForRun(
   // A run that renews its claim on time writes the status itself.
   const isOverdue = Date.parse(run.expiresAt) - Date.now() < host.claimTtlMs * (1 - MISSED_RENEWALS / RENEWALS_PER_TTL);
   if (!isOverdue) return { next: 'soon' };
-  const message = `${what} has lost its controller; waiting until it is known to be over, at most until ${until}`;
+  const message = `${what} ${run.inPod ? 'cannot be reached' : 'has lost its controller'}; waiting until it is known to be over, at most until ${until}`;
   return { next: 'soon', synced: true, upToDate: { reason: 'Applying', message, hold: { until } } };
 }
 
@@ -79,16 +99,19 @@ export async function flushDirectory(
   host: RunHost,
   directory: DirectoryName,
   loadRecord: () => Promise<StoredRecord>,
+  pod?: PodReference,
 ): Promise<StoredRecord | undefined> {
-  const session = await host.runner.open(directory);
+  const session = await (pod ? host.pods.openIn(pod, directory) : host.runner.open(directory));
   if (!session) return undefined;
   try {
     const record = await loadRecord();
-    if (!(await confirmRunEnded(record, host))) return undefined;
+    if (!(await confirmRunEnded(record, host, session))) return undefined;
     const before = record.value;
+    await collectLateRun(record, session);
     await flushChangedState(record, session);
     const subject = { workspace: keyOf(directory.owner), uid: directory.uid, recordKeptIn: record.secretName };
-    if (record.value !== before) host.log.warn(subject, 'saved a state that was left on this disk');
+    if (record.value !== before)
+      host.log.warn(subject, `saved a state that was left ${pod ? `in runner Pod ${pod.name}` : 'on this disk'}`);
     return record;
   } finally {
     await session.close();

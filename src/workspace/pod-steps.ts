@@ -1,0 +1,88 @@
+import type { RunnerSpec } from '../api/runner-schema.ts';
+import { findCause } from '../common/errors.ts';
+import { conditionOf } from '../crossplane/conditions.ts';
+import { Failure } from '../crossplane/failure.ts';
+import type { Unavailable } from '../pods/team.ts';
+import type { TofuClient } from '../runner/protocol/client.ts';
+import { RunnerLost } from '../runner/protocol/pod.ts';
+import { attachToRun } from './apply/attach.ts';
+import type { Context } from './context.ts';
+import type { ResolvedConfig } from './inputs/config.ts';
+import { inStatus, type Steps, warningEvent } from './model/findings.ts';
+import type { Managed } from './model/managed.ts';
+import type { Outcome, UpToDate } from './model/outcome.ts';
+import { isSettled } from './model/predicates.ts';
+import { flushChangedState } from './module/flush-state.ts';
+import { collectLateRun } from './run/late-run.ts';
+
+// The steps of a Workspace whose tofu runs in a runner Pod.
+
+/** Opens the Workspace's directory in a Pod of its team, or says how to wait for one. */
+export async function* openInPod(
+  context: Context,
+  { kind, metadata: { name } }: ResolvedConfig,
+  runner: RunnerSpec,
+): Steps<TofuClient | Outcome> {
+  const { workspace, directory, host, cache } = context;
+  context.leaveSlot();
+  const urgency = isSettled(workspace) ? 'check' : cache.failures > 0 ? 'retry' : 'change';
+  const preferred = workspace.status?.atProvider?.runner;
+  const session = await host.pods.open({ directory, config: { kind, name }, runner, urgency, preferred });
+  if (!session) return { next: 'soon' };
+  if ('isProblem' in session) return yield* waitForTurn(context, session);
+  const tofu = context.use(session);
+  yield inStatus({ runner: session.inPod?.pod.name });
+  // Again, so that the record is no older than the directory.
+  const { record } = await context.load();
+  if (record.value.run && !record.value.run.ended) return { next: 'soon' };
+  if (!(await collectLateRun(record, session))) return tofu;
+  await flushChangedState(record, session);
+  return { next: 'again' };
+}
+
+/** Like a wait for a slot, that of a drift check or a retry shows only if it is more than a queue. */
+async function* waitForTurn({ workspace }: Context, { message, isProblem }: Unavailable): Steps<Outcome> {
+  const upToDate: UpToDate = { reason: 'WaitingForRunner', message };
+  if (isProblem) return { next: 'turn', synced: new Failure('connect', message), upToDate };
+  const { observedGeneration, reason } = conditionOf(workspace, 'UpToDate') ?? {};
+  if (observedGeneration !== workspace.metadata.generation || reason === upToDate.reason)
+    yield { type: 'interim', verdict: { upToDate } };
+  return { next: 'turn' };
+}
+
+/** Finishes the run that the record has open in a Pod. Gives nothing if there is none, or its Pod is not to be had. */
+export async function* attachInPod(context: Context, managed: Managed): Steps<Outcome | undefined> {
+  const { run } = managed.record.value;
+  if (!run?.inPod || run.ended) return undefined;
+  context.leaveSlot();
+  // An earlier Workspace of this name may have begun it, and the cleanup of that one's directory sees to it.
+  if (run.inPod.directory !== context.directory.uid) return undefined;
+  const session = await context.host.pods.openIn(run.inPod.pod, context.directory).catch((error: unknown) => {
+    if (!(error instanceof RunnerLost)) throw error;
+  });
+  if (!session) return undefined;
+  const tofu = context.use(session);
+  const { run: open } = (await context.load()).record.value;
+  if (open?.id !== run.id || open.ended) return { next: 'again' };
+  try {
+    // The session has to be given up before the Workspace can have another.
+    return (yield* attachToRun(managed, tofu, context, open, run.inPod)) ?? { next: 'again' };
+  } catch (error) {
+    return yield* handleRunnerLoss(context, tofu, error);
+  }
+}
+
+/** For a `catch`. A Pod may go at any time, so only a loss that comes after another failure shows in the conditions. */
+export async function* handleRunnerLoss(
+  { cache }: Context,
+  { signals }: Pick<TofuClient, 'signals'>,
+  error: unknown,
+): Steps<Outcome> {
+  const loss = findCause(error, RunnerLost);
+  if (!loss) throw error;
+  if (['shutdown', 'handover'].includes(signals.plans.reason?.kind)) return { next: 'stop' };
+  const { message } = loss;
+  yield warningEvent('RunnerLost', message);
+  if (cache.failures === 0) return { next: 'retry' };
+  return { next: 'retry', synced: new Failure('connect', message), upToDate: { reason: 'WaitingForRunner', message } };
+}
