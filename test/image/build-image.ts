@@ -13,8 +13,8 @@ export interface UnpackedImage {
   config: { Entrypoint: string[]; Cmd?: string[]; Env: string[]; User: string };
 }
 
-/** Builds the real Dockerfile, packages it, and unpacks the package, since that is what Crossplane runs. */
-export async function buildImage(sandbox: Sandbox, web: WebServer): Promise<UnpackedImage> {
+/** Builds the real Dockerfile into an OCI layout. */
+export async function buildDockerfile(sandbox: Sandbox, web: WebServer, image: string): Promise<void> {
   const buildah = buildahIn(sandbox);
   const tools = await ensureTools(['tofu', 'oldTofu']);
   const { arch } = currentInstallation().platform;
@@ -30,7 +30,6 @@ export async function buildImage(sandbox: Sandbox, web: WebServer): Promise<Unpa
     OTHER_TOFU_VERSIONS: pins.oldTofu.version,
   };
   const { stdout: npmCache } = await execa('npm', ['config', 'get', 'cache']);
-  const [image, packages] = [sandbox.path('image'), sandbox.path('packages')];
   await buildah(
     'build',
     '--pull-never',
@@ -39,6 +38,13 @@ export async function buildImage(sandbox: Sandbox, web: WebServer): Promise<Unpa
     `--tag=oci:${image}`,
     projectRoot,
   );
+}
+
+/** Builds the image, packages it, and unpacks the package, since that is what Crossplane runs. */
+export async function buildImage(sandbox: Sandbox, web: WebServer): Promise<UnpackedImage> {
+  const buildah = buildahIn(sandbox);
+  const [image, packages] = [sandbox.path('image'), sandbox.path('packages')];
+  await buildDockerfile(sandbox, web, image);
   await execa('npm', ['run', 'package', '--', '--image', image, '--output', packages], { cwd: projectRoot });
 
   const xpkg = join(packages, 'provider');

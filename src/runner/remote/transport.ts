@@ -60,8 +60,8 @@ function closeIfSilent(session: Http2Session, claimTtlMs: number): void {
   let unanswered = 0;
   const ping = (): void => {
     if (session.destroyed) return;
-    if (unanswered++ >= MISSED_PINGS) return session.destroy(new Error('it has stopped answering'));
-    session.ping((error) => {
+    if (unanswered++ >= MISSED_PINGS) session.destroy(new Error('it has stopped answering'));
+    else session.ping((error) => {
       if (!error) unanswered = 0;
     });
   };
