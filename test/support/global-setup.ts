@@ -2,7 +2,6 @@ import type { TestProject } from 'vitest/node';
 import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
 import { buildProvider } from '../../src/dev/provider/build.ts';
 import { ensureTools } from '../../src/dev/tools/index.ts';
-import { separateRunner } from '../runner-process/build.ts';
 import { ensureSshd } from '../tools/openssh.ts';
 import { servePool } from './control-plane-pool.ts';
 
@@ -23,10 +22,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   const sandbox = new Sandbox();
   const build = async () => {
     const result = await buildProvider(sandbox.makeDirectory('dist')).then(
-      async (executable) => {
-        if (process.env.TEST_RUNNER === 'process') await separateRunner(executable);
-        return { executable };
-      },
+      (executable) => ({ executable }),
       (error: Error) => ({ error: error.message }),
     );
     project.provide('providerBuild', result);

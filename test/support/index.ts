@@ -29,5 +29,5 @@ export { type Condition, conditionOf, type KubeEvent, ObjectHandle } from './obj
 export { isAlive } from './processes.ts';
 export { clusterScope, namespacedScope, type Scope, scopes } from './scopes.ts';
 export type { Tenant } from './tenant.ts';
-export { providerExecutable, type TestCluster, useCluster } from './test-cluster.ts';
+export { isInPods, providerExecutable, type TestCluster, useCluster } from './test-cluster.ts';
 export { decodeSecret, type Fields, WorkspaceHandle, type WorkspaceObject } from './workspace-handle.ts';

@@ -1,6 +1,7 @@
 import { type ApiClient, type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
 import { poll } from '../../src/dev/cluster/poll.ts';
 import type { Provider } from '../../src/dev/provider/provider.ts';
+import type { Kubelet } from './kubelet.ts';
 
 export interface Condition {
   type: string;
@@ -30,6 +31,7 @@ export interface WaitOptions {
 export interface Surroundings {
   api: ApiClient;
   providers: readonly Provider[];
+  kubelet?: Kubelet | undefined;
 }
 
 const explainedLogLines = 40;

@@ -6,6 +6,7 @@ import { ControlPlane, type ControlPlaneOptions } from '../../src/dev/cluster/co
 import { Provider, type ProviderOptions } from '../../src/dev/provider/provider.ts';
 import { ensureTools, pins } from '../../src/dev/tools/index.ts';
 import { borrowFromPool } from './control-plane-pool.ts';
+import { Kubelet, type KubeletOptions, RUNNER_IMAGE, runnerNamespace } from './kubelet.ts';
 import type { Scope } from './scopes.ts';
 import { Tenant } from './tenant.ts';
 
@@ -21,18 +22,32 @@ export interface ClusterOptions extends ControlPlaneOptions {
   ownApiServer?: boolean;
   /** The provider that the file's tests share, or false when they start their own. */
   provider?: TestProviderOptions | false;
+  /** Runs the runner Pods that providers start. */
+  kubelet?: Pick<KubeletOptions, 'images'>;
 }
+
+/** `npm run test:runners` gives every provider --isolation=required. */
+export const isInPods = process.env.TEST_RUNNER === 'pod';
+
+const IN_PODS = {
+  CROSSPLANE_OPENTOFU_PROVIDER_ISOLATION: 'required',
+  CROSSPLANE_OPENTOFU_PROVIDER_RUNNER_NAMESPACE: runnerNamespace,
+  CROSSPLANE_OPENTOFU_PROVIDER_RUNNER_IMAGE: RUNNER_IMAGE,
+  // The idle Pods of tests that have ended make way.
+  CROSSPLANE_OPENTOFU_PROVIDER_MAX_RUNNERS: '12',
+};
 
 /** What to undo when the current test ends. It follows the async flow, so concurrent tests each have their own. */
 const testCleanups = new AsyncLocalStorage<(() => Promise<unknown>)[]>();
 
 /** Gives a test file one control plane, and a provider on it, from its first test to its last. */
-export function useCluster({ provider = {}, ownApiServer, ...options }: ClusterOptions = {}): TestCluster {
+export function useCluster({ provider = {}, ownApiServer, kubelet, ...options }: ClusterOptions = {}): TestCluster {
   const cluster = new TestCluster();
   let borrowed: Awaited<ReturnType<typeof borrowFromPool>> | undefined;
   beforeAll(async () => {
     if (!ownApiServer && !options.crds) borrowed = await borrowFromPool(inject('controlPlanePool'));
     await (borrowed ? cluster.join(borrowed.address, options) : cluster.start(options));
+    if (kubelet || isInPods) await cluster.startKubelet(kubelet);
     if (provider) await cluster.startProvider(provider);
   });
   aroundEach(async (runTest) => {
@@ -47,6 +62,8 @@ export function useCluster({ provider = {}, ownApiServer, ...options }: ClusterO
 export class TestCluster extends ControlPlane {
   /** Every provider started so far, oldest first. */
   readonly providers: Provider[] = [];
+  kubelet: Kubelet | undefined;
+  #runnerEnv: NodeJS.ProcessEnv = {};
 
   /** The provider that was started last. */
   get provider(): Provider {
@@ -71,12 +88,28 @@ export class TestCluster extends ControlPlane {
         GOGC: '800',
         // With the default of 1, a test that holds a run open would hold up its neighbours.
         CROSSPLANE_OPENTOFU_PROVIDER_MAX_RECONCILE_RATE: '4',
+        ...(isInPods && IN_PODS),
       },
     });
     this.providers.push(provider);
+    // What a test gives to the provider for tofu's sake, a runner would have from its image.
+    this.#runnerEnv = { ...provider.tofuEnvironment, ...(isInPods && options.env), KUBECONFIG: undefined };
     testCleanups.getStore()?.push(() => provider.stop('SIGKILL'));
     await provider.start();
     return provider;
+  }
+
+  async startKubelet(options: ClusterOptions['kubelet']): Promise<void> {
+    this.kubelet = await new Kubelet(this, {
+      ...options,
+      executable: providerExecutable(),
+      env: () => this.#runnerEnv,
+    }).start();
+  }
+
+  override stop(): Promise<void> {
+    this.kubelet?.stop();
+    return super.stop();
   }
 
   /** Makes a namespace for a test. Its Workspaces are paused when the test ends, so their polls slow no other. */

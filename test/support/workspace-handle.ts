@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
 import type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
@@ -36,11 +37,12 @@ export function isReady(workspace: WorkspaceObject): boolean {
 }
 
 export class WorkspaceHandle extends ObjectHandle<WorkspaceObject> {
-  /** Its working directory under the newest provider's work root. */
+  /** Its working directory under the work root of a runner that has one, or else of the newest provider. */
   get directory(): string {
     const provider = this.cluster.providers.at(-1);
     if (!provider) throw new Error('no provider has been started');
-    return join(provider.workRoot, this.uid);
+    const inPods = this.cluster.kubelet?.running.map(({ workRoot }) => join(workRoot, this.uid));
+    return inPods?.findLast((path) => existsSync(path)) ?? join(provider.workRoot, this.uid);
   }
 
   /** Merges into `spec.forProvider`. */

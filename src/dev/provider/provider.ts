@@ -90,17 +90,23 @@ export class Provider {
     return this.#recorder.calls().filter((call) => call.cwd.includes(uid));
   }
 
+  /** What a runner needs in order to run the same tofu, and to have its calls recorded here. */
+  get tofuEnvironment(): NodeJS.ProcessEnv {
+    const { inheritedEnv } = this.#setup;
+    const PATH = [this.#recorder.binDirectory, inheritedEnv.PATH].join(delimiter);
+    return { AWS_EC2_METADATA_DISABLED: 'true', ...inheritedEnv, PATH };
+  }
+
   #environment(): NodeJS.ProcessEnv {
-    const env: NodeJS.ProcessEnv = {
-      AWS_EC2_METADATA_DISABLED: 'true',
-      ...this.#setup.inheritedEnv,
+    return {
+      ...this.tofuEnvironment,
       KUBECONFIG: this.#controlPlane.providerKubeconfig,
       XP_TF_DIR: this.workRoot,
       POD_NAMESPACE: providerNamespace,
       CROSSPLANE_OPENTOFU_PROVIDER_METRICS_BIND_ADDRESS: '0',
       CROSSPLANE_OPENTOFU_PROVIDER_HEALTH_PROBE_BIND_ADDRESS: '0',
+      ...this.#setup.env,
     };
-    return { ...env, PATH: [this.#recorder.binDirectory, env.PATH].join(delimiter), ...this.#setup.env };
   }
 
   get #started(): Daemon {

@@ -28,10 +28,9 @@ export interface Link {
 
 export function createServer({ key, claimTtlMs }: Link): Http2SecureServer {
   const options = { ...TLS, handshakeTimeout: HANDSHAKE_MS, maxSessionMemory: MAX_SESSION_MEMORY };
-  return createSecureServer({ ...options, pskCallback: () => key }).on('session', (session) => {
-    session.socket.setNoDelay(true);
-    closeIfSilent(session, claimTtlMs);
-  });
+  return createSecureServer({ ...options, pskCallback: () => key }).on('session', (session) =>
+    closeIfSilent(session, claimTtlMs),
+  );
 }
 
 export async function dial(host: string, { key, claimTtlMs }: Link): Promise<ClientHttp2Session> {
@@ -43,7 +42,7 @@ export async function dial(host: string, { key, claimTtlMs }: Link): Promise<Cli
     pskCallback: () => ({ psk: key, identity: 'controller' }),
     // There is no certificate to have a name.
     checkServerIdentity: () => undefined,
-  }).setNoDelay(true);
+  });
   const timer = setTimeout(() => socket.destroy(new Error(`no answer in ${HANDSHAKE_MS / 1000}s`)), HANDSHAKE_MS);
   await once(socket, 'secureConnect').finally(() => clearTimeout(timer));
   const session = connect('https://runner', {
@@ -61,9 +60,10 @@ function closeIfSilent(session: Http2Session, claimTtlMs: number): void {
   const ping = (): void => {
     if (session.destroyed) return;
     if (unanswered++ >= MISSED_PINGS) session.destroy(new Error('it has stopped answering'));
-    else session.ping((error) => {
-      if (!error) unanswered = 0;
-    });
+    else
+      session.ping((error) => {
+        if (!error) unanswered = 0;
+      });
   };
   const timer = setInterval(ping, Math.min(MAX_SILENCE_MS, claimTtlMs / 2) / (MISSED_PINGS + 1)).unref();
   // Each of its streams gets the error too.
