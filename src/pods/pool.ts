@@ -10,6 +10,7 @@ import { PODS } from '../kube/resources.ts';
 import type { PodReference } from '../runner/protocol/pod.ts';
 import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
 import type { Urgency } from '../scheduler/priority-queue.ts';
+import { backoffMs } from '../scheduler/timing.ts';
 import { limitFor, MAX_TENANT_PODS } from './placement.ts';
 import { PodRegistry, type PodSighting } from './registry.ts';
 import { type PodState, RunnerPod } from './runner-pod.ts';
@@ -20,8 +21,8 @@ import type { Pod } from './view.ts';
 const TICK_MS = 1000;
 /** A wait for the limit on all Pods is usually over as soon as an idle one has made way. */
 const LIMIT_PATIENCE_MS = 10_000;
-/** How often a Workspace is reconciled for a directory that stays unattended. */
-const REMINDER_MS = 60_000;
+/** Longer than the longest backoff. */
+const REMINDERS_KEPT_MS = 120_000;
 /** The watch shows a new Pod long before this. */
 const CREATION_MS = 10_000;
 /** In one round of garbage collection, for one Pod. */
@@ -53,6 +54,9 @@ export interface PodRequest {
   preferred: string | undefined;
 }
 
+/** The provider is not set up to start a Pod. */
+export class NoRunner extends Error {}
+
 /** Starts runner Pods as Workspaces need them, and gives those their turns. A wait here holds no reconcile. */
 export class RunnerPods {
   readonly #options: PoolOptions;
@@ -62,7 +66,11 @@ export class RunnerPods {
   readonly #teams = new Map<string, Team>();
   /** By name, the Pods that were asked for and that the watch has yet to show. */
   readonly #coming = new LRUCache<string, Team>({ ttl: CREATION_MS, ttlAutopurge: true });
-  readonly #reminded = new LRUCache<string, true>({ ttl: REMINDER_MS, ttlAutopurge: true });
+  /** A directory that stays unattended is reported again after a backoff. */
+  readonly #reminders = new LRUCache<string, { count: number; nextAt: number }>({
+    ttl: REMINDERS_KEPT_MS,
+    ttlAutopurge: true,
+  });
   #listeners: PoolListeners | undefined;
 
   constructor(options: PoolOptions) {
@@ -107,10 +115,8 @@ export class RunnerPods {
    */
   async open({ directory, config, runner, ...request }: PodRequest): Promise<Session | Unavailable | undefined> {
     if (!this.#options.namespace)
-      return { message: 'its config has spec.runner, but the provider has no --runner-namespace', isProblem: true };
-    const image =
-      runner.image || (await this.#options.defaultImage().catch((error: unknown) => new Error(messageOf(error))));
-    if (image instanceof Error) return { message: this.#registry.problem ?? image.message, isProblem: true };
+      throw new NoRunner('its config has spec.runner, but the provider has no --runner-namespace');
+    const image = runner.image || (await this.#defaultImage());
     const [key, name] = [keyOf(directory.owner), { namespace: directory.owner.namespace, config }];
     const template = templateFor(name, { ...runner, image }, this.#podOptions);
     const team = this.#teams.get(template.team) ?? new Team(name, template);
@@ -163,6 +169,12 @@ export class RunnerPods {
           this.#options.log.warn({ problem: messageOf(error) }, 'cannot clean up in a runner'),
         );
     }
+  }
+
+  #defaultImage(): Promise<string> {
+    return this.#options.defaultImage().catch((error: unknown) => {
+      throw new NoRunner(this.#registry.problem ?? messageOf(error));
+    });
   }
 
   /** `asking` is the Workspace whose reconcile is about to get its answer. */
@@ -222,8 +234,12 @@ export class RunnerPods {
   #remind(pods: RunnerPod[]): void {
     for (const { view, unattended } of pods)
       for (const { uid, owner } of unattended) {
-        if (this.#reminded.has(`${view.uid} ${uid}`)) continue;
-        this.#reminded.set(`${view.uid} ${uid}`, true);
+        const { count = 0, nextAt = 0 } = this.#reminders.get(`${view.uid} ${uid}`) ?? {};
+        if (performance.now() < nextAt) continue;
+        this.#reminders.set(`${view.uid} ${uid}`, {
+          count: count + 1,
+          nextAt: performance.now() + backoffMs(count + 1),
+        });
         this.#listeners?.onUnattended(keyOf(owner));
       }
   }

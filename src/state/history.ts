@@ -1,6 +1,8 @@
 import type { Workspace } from '../api/model.ts';
 import type { LastApply } from '../api/steering-schema.ts';
 import { hasCode } from '../common/errors.ts';
+import { isJsonObject } from '../common/json.ts';
+import { readJson } from '../common/json-stream.ts';
 import { isDenied, type KubeClient, listSecrets, retryOnConflict } from '../kube/client.ts';
 import { type KubeObject, keyOf, nameOf, type ObjectName } from '../kube/objects.ts';
 import { SECRETS, type Secret } from '../kube/resources.ts';
@@ -70,11 +72,10 @@ export class History {
   async read(sequence: number): Promise<HistoryEntry | undefined> {
     const secret = await this.#find(sequence);
     if (!secret) return undefined;
-    const text = (key: string): string => Buffer.from(secret.data?.[key] ?? '', 'base64').toString();
-    const summary = JSON.parse(text('run.json')) as RunSummary;
+    const summary = JSON.parse(textIn(secret, 'run.json')) as RunSummary;
     if (summary.version !== HISTORY_VERSION)
       throw new Error(`Secret ${keyOf(secret.metadata)} has format version ${summary.version}; upgrade`);
-    return { summary, plan: text('plan.txt'), log: text('log.txt') };
+    return { summary, plan: textIn(secret, 'plan.txt'), log: textIn(secret, 'log.txt') };
   }
 
   /** The number for a new entry, which is that of the last one if both are of the same series. */
@@ -140,6 +141,7 @@ export class History {
     const secret = { metadata, type: HISTORY_SECRET_TYPE, data };
     await retryOnConflict(async () => {
       const isThere = await this.#client.get<Secret>(SECRETS, name);
+      if (isThere && (await hasEnded(isThere, summary))) return;
       await (isThere ? this.#client.merge(SECRETS, name, secret) : this.#client.create<Secret>(SECRETS, secret));
     });
   }
@@ -160,6 +162,17 @@ export class History {
     const suffix = sequence === PENDING_PLAN ? 'plan' : `run-${sequence % RUNS_KEPT}`;
     return { namespace, name: `tofu-${this.#id}-${suffix}` };
   }
+}
+
+function textIn({ data }: Secret, key: string): string {
+  return Buffer.from(data?.[key] ?? '', 'base64').toString();
+}
+
+/** A controller that was frozen may still be reporting on a run that another has followed to its end. */
+async function hasEnded(secret: Secret, { run, result }: RunSummary): Promise<boolean> {
+  const stored =
+    result === 'Running' && (await readJson(Buffer.from(textIn(secret, 'run.json')), { run: true, result: true }));
+  return isJsonObject(stored) && stored.run === run && stored.result !== result;
 }
 
 /** Removes the entries that Kubernetes cannot collect, of Workspaces whose finalizer someone else has removed. */

@@ -2,6 +2,7 @@ import type { RunnerSpec } from '../api/runner-schema.ts';
 import { findCause } from '../common/errors.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
 import { Failure } from '../crossplane/failure.ts';
+import { NoRunner } from '../pods/pool.ts';
 import type { Unavailable } from '../pods/team.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
 import { RunnerLost } from '../runner/protocol/pod.ts';
@@ -42,8 +43,8 @@ export async function* openInPod(
 
 /** Like a wait for a slot, that of a drift check or a retry shows only if it is more than a queue. */
 async function* waitForTurn({ workspace }: Context, { message, isProblem }: Unavailable): Steps<Outcome> {
+  if (isProblem) return withoutRunner('turn', message);
   const upToDate: UpToDate = { reason: 'WaitingForRunner', message };
-  if (isProblem) return { next: 'turn', synced: new Failure('connect', message), upToDate };
   const { observedGeneration, reason } = conditionOf(workspace, 'UpToDate') ?? {};
   if (observedGeneration !== workspace.metadata.generation || reason === upToDate.reason)
     yield { type: 'interim', verdict: { upToDate } };
@@ -68,21 +69,26 @@ export async function* attachInPod(context: Context, managed: Managed): Steps<Ou
     // The session has to be given up before the Workspace can have another.
     return (yield* attachToRun(managed, tofu, context, open, run.inPod)) ?? { next: 'again' };
   } catch (error) {
-    return yield* handleRunnerLoss(context, tofu, error);
+    return yield* handleRunnerError(context, tofu, error);
   }
 }
 
 /** For a `catch`. A Pod may go at any time, so only a loss that comes after another failure shows in the conditions. */
-export async function* handleRunnerLoss(
+export async function* handleRunnerError(
   { cache }: Context,
   { signals }: Pick<TofuClient, 'signals'>,
   error: unknown,
 ): Steps<Outcome> {
+  const missing = findCause(error, NoRunner);
+  if (missing) return withoutRunner('retry', missing.message);
   const loss = findCause(error, RunnerLost);
   if (!loss) throw error;
   if (['shutdown', 'handover'].includes(signals.plans.reason?.kind)) return { next: 'stop' };
   const { message } = loss;
   yield warningEvent('RunnerLost', message);
-  if (cache.failures === 0) return { next: 'retry' };
-  return { next: 'retry', synced: new Failure('connect', message), upToDate: { reason: 'WaitingForRunner', message } };
+  return cache.failures === 0 ? { next: 'retry' } : withoutRunner('retry', message);
+}
+
+function withoutRunner(next: Outcome['next'], message: string): Outcome {
+  return { next, synced: new Failure('connect', message), upToDate: { reason: 'WaitingForRunner', message } };
 }

@@ -14,7 +14,7 @@ import type { Outcome } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
-import { attachInPod, handleRunnerLoss, openInPod } from './pod-steps.ts';
+import { attachInPod, handleRunnerError, openInPod } from './pod-steps.ts';
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
@@ -82,7 +82,7 @@ export async function* withModule(context: Context, { managed, tofu }: Recovered
       (yield* runModule(context, { managed, tofu: inPod }, config, work))
     );
   } catch (error) {
-    return yield* handleRunnerLoss(context, tofu, error);
+    return yield* handleRunnerError(context, tofu, error);
   }
 }
 

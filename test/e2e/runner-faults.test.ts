@@ -34,6 +34,7 @@ test.for([
   await workspace.ready();
   expect([ledger.entries, workspace.calls('apply').length]).toEqual([['+quick', '+slow'], 1]);
   expect((await workspace.get()).status.atProvider.lastApply).toMatchObject({ result: 'Succeeded', add: 2, planId });
+  await eventually(async () => expect((await history(cluster, workspace))[0].finishedAt).toBeDefined());
   expect(await history(cluster, workspace)).toMatchObject([
     {
       result: 'Succeeded',
@@ -58,6 +59,7 @@ test('a controller that attaches masks what the first would have, and passes on 
   await workspace.annotate({ [`${A}cancel`]: '1' });
   await start();
   expect(await blocked(workspace, 'Interrupted')).toContain('cancelled');
+  await eventually(async () => expect((await history(cluster, workspace))[0].result).toBe('Interrupted'));
   const [{ log }] = await history(cluster, workspace);
   expect([log.includes('token ***'), log.includes('hunter2')]).toEqual([true, false]);
 });

@@ -36,10 +36,10 @@ export class ApiError extends Error {
   }
 }
 
-/** The path of a kind's objects, in one namespace or in all. Every kind that we use has a regular plural. */
+/** The path of a kind's objects, in one namespace or in all. */
 export function collectionPath(apiVersion: string, kind: string, namespace?: string): string {
   const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
-  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${kind.toLowerCase()}s`;
+  return `${root}${namespace ? `/namespaces/${namespace}` : ''}/${kind.toLowerCase().replace(/y$/, 'ie')}s`;
 }
 
 export function objectPath({ apiVersion, kind, metadata }: Pick<Manifest, 'apiVersion' | 'kind' | 'metadata'>): string {
@@ -89,7 +89,10 @@ export class ApiClient {
 
   /** Sends a string body as it is and returns the answer unparsed, for numbers that JSON.parse would round. */
   text(method: string, path: string, body?: object | string): Promise<string> {
+    const content = typeof body === 'object' ? JSON.stringify(body) : (body ?? '');
     const headers = {
+      // Node sends the body of a DELETE without saying how long it is.
+      'content-length': Buffer.byteLength(content),
       authorization: `Bearer ${this.#token}`,
       'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
     };
@@ -102,7 +105,7 @@ export class ApiClient {
         }, reject);
       })
         .on('error', reject)
-        .end(typeof body === 'object' ? JSON.stringify(body) : body);
+        .end(content);
     });
   }
 

@@ -49,6 +49,9 @@ export const promtoolPin = promtool();
 /** Only the packaging tests need these, and install them. */
 export const packagingPins = { node: node(), actionlint: actionlint() };
 
+/** Only `npm run test:cluster` needs these. */
+export const nodePins = { kubelet: kubernetes('kubelet', 'node'), scheduler: kubernetes('kube-scheduler', 'server') };
+
 export type ToolName = keyof typeof pins;
 
 export interface Pin {
@@ -133,7 +136,7 @@ function etcd(): Pin {
   };
 }
 
-function kubernetes(name: string, side: 'server' | 'client'): Pin {
+function kubernetes(name: string, side: 'server' | 'node' | 'client'): Pin {
   const version = '1.34.3';
   return {
     name,
@@ -141,7 +144,7 @@ function kubernetes(name: string, side: 'server' | 'client'): Pin {
     kind: 'command',
     conda: { name: `kubernetes-${side}`, version, file: () => `bin/${name}` },
     release: ({ os, arch }) => {
-      if (side === 'server' && os !== 'linux') return undefined;
+      if (side !== 'client' && os !== 'linux') return undefined;
       const url = `https://dl.k8s.io/release/v${version}/bin/${os}/${arch}/${name}`;
       return { url, checksumsUrl: `${url}.sha256` };
     },

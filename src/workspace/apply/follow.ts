@@ -51,10 +51,7 @@ export async function* followApply(
     return state;
   } catch (cause) {
     // It has not ended, as far as we know. Whoever attaches to it next goes on with its entry in the history.
-    if (cause instanceof RunnerLost) {
-      if (!run.claim.isHeld) tools.recorder.leave();
-      throw cause;
-    }
+    if (cause instanceof RunnerLost) throw cause;
     const error = new Error(describeFailure(applied.operation, cause), { cause });
     yield* conclude(module.tofu, tools, applied, startedAt, error);
     if (findCause(cause, RunFailed)?.isUntouched && !tofuProblemOf(cause)?.lock) return { next: 'retry' };
@@ -73,6 +70,8 @@ async function* runInView(
   // While a lock is held, saying so on every attempt would flip the status back and forth and fill the history.
   const wasLocked = conditionOf(managed.workspace, 'UpToDate')?.reason === 'StateLocked';
   yield { type: 'interim', verdict: wasLocked || isQuiet ? undefined : applying };
+  // A controller that attaches goes on with this entry.
+  if (module.tofu.session.inPod && !wasLocked) await recorder.flush();
 
   const meter = new ProgressMeter(plan);
   const running = executeRun(managed, module, host, run, (event) => meter.note(event));

@@ -74,11 +74,6 @@ export class RunClaim {
     return { remainingMs, graceMs: this.#graceMs, hasBackend };
   }
 
-  /** As of the last time that the record was read or written. */
-  get isHeld(): boolean {
-    return this.#isOurs(this.#options.record.value);
-  }
-
   /** Whether tofu has got as far as a resource. */
   get hasBegun(): boolean {
     return this.#firstEventAt !== undefined;

@@ -64,11 +64,6 @@ export class RunRecorder {
     this.begin({ ...facts, ...entry?.summary, result: facts.result }, outline);
   }
 
-  /** Another controller writes the entry of this run now. */
-  leave(): void {
-    this.#run = undefined;
-  }
-
   /** For an apply that never got to begin. */
   abandon(): void {
     this.#run = this.#run && this.#sequence ? { ...this.#run, result: 'Failed', finishedAt: kubeTime() } : undefined;
