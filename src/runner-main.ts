@@ -8,7 +8,7 @@ import { Shutdown } from './process/shutdown.ts';
 import { LocalRunner } from './runner/local-runner.ts';
 import { defaultConcurrency, readCapacity } from './runner/memory/capacity.ts';
 import { RUNNER_PROGRAM, type RunnerPodSettings } from './runner/remote/messages.ts';
-import { createServer, RUNNER_PORT } from './runner/remote/transport.ts';
+import { createServer, hangUp, RUNNER_PORT } from './runner/remote/transport.ts';
 import { RunnerServer } from './runner/server/server.ts';
 import { identifyProcess } from './runner/system/liveness.ts';
 import { findBinaries, listVersions } from './runner/tofu/binaries.ts';
@@ -35,7 +35,7 @@ async function main(): Promise<void> {
   listener.on('stream', (stream, headers) =>
     server.serve(stream, headers[':path'] ?? '').catch((error: unknown) => {
       log.debug({ problem: messageOf(error) }, 'a call broke off');
-      stream.destroy();
+      hangUp(stream);
     }),
   );
   await once(listener.listen({ host, port: RUNNER_PORT }), 'listening');

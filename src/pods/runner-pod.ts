@@ -24,6 +24,9 @@ const SLOW_START_MS = 120_000;
 /** About how long a kubelet takes to report that a container has ended. */
 const EXPLAIN_MS = 3000;
 
+/** Time to save the state of a run that has just ended. A runner that is silent must not hold up a shutdown. */
+const SHUTDOWN_MS = 10_000;
+
 export const POD_STATES = ['starting', 'idle', 'busy', 'leaving', 'stuck'] as const;
 export type PodState = (typeof POD_STATES)[number];
 
@@ -162,6 +165,7 @@ export class RunnerPod {
       await pause(failures > 0 ? Math.min(FIRST_RETRY_MS * 1.25 ** failures, POLL_MS) : POLL_MS, this.#wakeUp.signal);
       unlink();
     }
+    setTimeout(() => this.#runner?.disconnect(), SHUTDOWN_MS).unref();
   }
 
   /** Undefined if another session has the directory. */

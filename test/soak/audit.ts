@@ -1,4 +1,4 @@
-import type { Fault } from './faults.ts';
+import { type Fault, isFreeze } from './faults.ts';
 import type { Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
 import type { Dossier, SeenRun } from './witness.ts';
@@ -26,6 +26,8 @@ interface Span {
 }
 
 const JOURNAL_LAG_MS = 2000;
+/** From the end of a fault until a controller has attached to the run again. */
+const REATTACH_MS = 5000;
 /** From the last look at the record to the removal of the finalizer. */
 const FINALIZER_LAG_MS = 2000;
 
@@ -54,7 +56,7 @@ export function runsThatWokeLate(workspace: string, { faults, dossierOf, claimTt
       ended === 'interrupted' &&
       faults.some(
         ({ kind, pod, from, to }) =>
-          kind === 'freeze' &&
+          isFreeze(kind) &&
           pod === process.host &&
           to - from > claimTtlMs &&
           Date.parse(startedAt) < to &&
@@ -91,7 +93,7 @@ function checkOverlaps(
         const run = dossierOf(mark.workspace).runs.get(mark.run);
         const wasFrozen = faults.some(
           ({ kind, pod, from, to }) =>
-            kind === 'freeze' &&
+            isFreeze(kind) &&
             pod === mark.pod &&
             Date.parse(run?.startedAt) < from &&
             from < intruder.at &&
@@ -156,6 +158,17 @@ function whyUnreported(
   const claimedAt = Date.parse(run.startedAt);
   if (kills.some(({ kind, from }) => kind === 'kill-controller' && claimedAt <= from && from < at))
     return 'begun by a tofu that outlived its controller';
+  // Its journal gets into the record only through a controller.
+  const isUnfollowed = (killedAt: number) =>
+    faults.some(
+      (fault) =>
+        (fault.pod?.startsWith('pod-') || fault.pod === pod) &&
+        fault.from < killedAt &&
+        fault.from <= at + lagMs &&
+        killedAt <= fault.to + REATTACH_MS,
+    );
+  if (run.inPod && kills.some(({ from }) => at <= from && isUnfollowed(from)))
+    return 'begun in a runner that no controller followed, then killed';
   if (isAway(at) && kills.some(({ from }) => at <= from && (from <= last.at + JOURNAL_LAG_MS || isAway(from))))
     return 'begun while the API server was away, then killed';
   return undefined;

@@ -1,6 +1,7 @@
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
+import { runnerFlags } from '../support/kubelet.ts';
 import { describeCondition } from '../support/object-handle.ts';
 import { audit, type Evidence } from './audit.ts';
 import { type FaultPlan, Faults } from './faults.ts';
@@ -16,6 +17,8 @@ import { World } from './world.ts';
 export interface CampaignOptions extends FaultPlan {
   workspaces: number;
   isolated: boolean;
+  /** Every tofu runs in a runner Pod. */
+  runners?: boolean;
   /** Whether the promises of speed and memory count. They do not on a machine that is busy with other tests. */
   isMeasured: boolean;
   /** The time between two things that users do. */
@@ -34,15 +37,17 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
   const { seed, workspaces, claimTtlMs, isolated, logDirectory, patienceMs, say } = options;
   const startedAt = Date.now();
   await stage.start({ apiServerArgs: KEEP_HISTORY });
+  if (options.runners) await stage.startKubelet(options);
   const world = new World(stage.sandbox.makeDirectory('world'));
   const witness = new Witness(stage, join(logDirectory, 'stored.log'));
   const [users, faults, verdicts] = [new Users(stage, world, seed), new Faults(stage, options), new Verdicts()];
-  const operator = new Operator(users, stage.pods, verdicts);
+  const operator = new Operator(users, stage, verdicts);
   void witness.watch();
   await users.moveIn();
   const args = [
     ...['--sharding', '--debug', '--max-reconcile-rate=4', `--claim-ttl=${claimTtlMs}ms`],
     ...[`--shutdown-grace=${claimTtlMs / 4}ms`, `--gc-interval=${claimTtlMs}ms`, `--poll=${2 + workspaces * 0.6}s`],
+    ...(options.runners ? [...runnerFlags, '--isolation=required'] : []),
   ];
   for (let n = 0; n < REPLICAS; n++) await stage.addPod({ args, isolated, logDirectory });
   const vitals = new Vitals(stage.pods[0]);

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from 'node:timers/promises';
+import type { RunnerProcess } from '../support/kubelet.ts';
 import type { Pod } from './pod.ts';
 import { allPids, commandLineOf, send } from './processes.ts';
 import { Random } from './random.ts';
@@ -6,10 +7,14 @@ import type { Stage } from './stage.ts';
 
 export const POD_FAULTS = ['terminate', 'kill-controller', 'kill-pod', 'wipe-disk', 'freeze', 'fill-disk'] as const;
 export const API_FAULTS = ['restart-api', 'stall-api'] as const;
-export type FaultKind = (typeof POD_FAULTS)[number] | (typeof API_FAULTS)[number];
+export const RUNNER_FAULTS = ['kill-runner', 'freeze-runner', 'cut-runner'] as const;
+export type FaultKind = (typeof POD_FAULTS | typeof API_FAULTS | typeof RUNNER_FAULTS)[number];
+
+export const isFreeze = (kind: FaultKind): boolean => kind.startsWith('freeze');
 
 export interface Fault {
   kind: FaultKind;
+  /** A replica or a runner Pod. */
   pod?: string;
   from: number;
   to: number;
@@ -28,6 +33,10 @@ export interface FaultPlan {
 const SURVIVABLE: FaultKind[] = ['freeze', 'fill-disk'];
 /** The share of the faults that each pod gets. The API server gets the rest. */
 const SHARES = [0.15, 0.375, 0.375];
+/** On top of those. With two, a runner can be killed while another is frozen. */
+const RUNNER_SHARES = [0.375, 0.375];
+
+type Target = Pod | 'api' | `runners-${number}`;
 
 /** Each pod and the API server suffer a seeded series of faults, all at the same time. */
 export class Faults {
@@ -46,7 +55,8 @@ export class Faults {
     const among = (some: readonly FaultKind[]) => kinds.filter((kind) => some.includes(kind));
     const lanes = [
       ...this.#stage.pods.map((pod, n) => ({ pod, kinds: among(n === 0 ? SURVIVABLE : POD_FAULTS), share: SHARES[n] })),
-      { pod: undefined, kinds: among(API_FAULTS), share: 0.1 },
+      { pod: 'api' as const, kinds: among(API_FAULTS), share: 0.1 },
+      ...RUNNER_SHARES.map((share, n) => ({ pod: `runners-${n}` as const, kinds: among(RUNNER_FAULTS), share })),
     ].filter((lane) => lane.kinds.length > 0);
     const total = lanes.reduce((sum, { share }) => sum + share, 0);
     await Promise.all(
@@ -54,11 +64,15 @@ export class Faults {
     );
   }
 
-  async #lane(pod: Pod | undefined, kinds: FaultKind[], count: number, share: number): Promise<void> {
+  async #lane(target: Target, kinds: FaultKind[], count: number, share: number): Promise<void> {
     const { seed, claimTtlMs } = this.#plan;
-    const random = new Random(seed, pod?.name ?? 'api');
-    const applies = () =>
-      (pod ? [pod] : this.#stage.pods).flatMap((each) => each.tofus()).filter(({ command }) => command === 'apply');
+    const stage = this.#stage;
+    const pod = typeof target === 'string' ? undefined : target;
+    const random = new Random(seed, pod?.name ?? target);
+    const applies = (under = '') =>
+      (pod && !stage.kubelet ? pod.tofus() : stage.tofus()).filter(
+        ({ command, cwd }) => command === 'apply' && cwd.startsWith(under),
+      );
     for (let n = 0; n < count; n++) {
       const [kind, pause, length] = [random.pick(kinds), random.between(0, 100), random.between(0, 100)];
       // A lane with fewer faults rests for longer, so that all end at about the same time.
@@ -66,10 +80,43 @@ export class Faults {
       // A fault that strikes an idle pod shows little.
       for (let tries = 0; tries < 40 && applies().length === 0; tries++) await this.#wait(100);
       await this.#wait(random.between(0, claimTtlMs / 4));
-      const fault = { kind, pod: pod?.name, from: Date.now(), to: Infinity, applies: applies().length };
+      const runner = kind.endsWith('-runner') ? await this.#pickRunner(random, applies) : undefined;
+      const fault = {
+        kind,
+        pod: (pod ?? runner)?.name,
+        from: Date.now(),
+        to: Infinity,
+        applies: applies(runner?.workRoot).length,
+      };
       this.done.push(fault);
-      await (pod ? this.#strikePod(pod, kind, length / 100) : this.#strikeApi(kind, length / 100));
+      if (runner) await this.#strikeRunner(runner, kind, length / 100);
+      else await (pod ? this.#strikePod(pod, kind, length / 100) : this.#strikeApi(kind, length / 100));
       fault.to = Date.now();
+    }
+  }
+
+  /** One that no other fault has, and that is applying if any is. */
+  async #pickRunner(random: Random, applies: (under: string) => unknown[]): Promise<RunnerProcess> {
+    for (; ; await this.#wait(100)) {
+      const isStruck = ({ name }: RunnerProcess) => this.done.some(({ pod, to }) => pod === name && to === Infinity);
+      const free = this.#stage.kubelet.running.filter((runner) => !isStruck(runner));
+      const applying = free.filter(({ workRoot }) => applies(workRoot).length > 0);
+      if (free.length > 0) return random.pick(applying.length > 0 ? applying : free);
+    }
+  }
+
+  async #strikeRunner(runner: RunnerProcess, kind: FaultKind, length: number): Promise<void> {
+    const { claimTtlMs } = this.#plan;
+    if (kind === 'kill-runner') {
+      await runner.kill();
+    } else if (kind === 'freeze-runner') {
+      runner.signal('SIGSTOP');
+      await this.#wait(claimTtlMs * (0.5 + 3 * length ** 2));
+      runner.signal('SIGCONT');
+    } else {
+      runner.network.cut();
+      await this.#wait(claimTtlMs * 2.5 * length ** 2);
+      runner.network.mend();
     }
   }
 

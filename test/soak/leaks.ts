@@ -21,11 +21,13 @@ const INIT_LOCK_MS = 5000;
 /** What is still there once every Workspace is gone. */
 export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts): Promise<string[]> {
   const { api, pods } = stage;
+  const disks = [...pods.map(({ disk }) => disk), ...(stage.kubelet?.containers ?? []).map(({ workRoot }) => workRoot)];
   const found = allPids()
-    .filter((pid) => pods.some(({ disk }) => directoryOf(pid).startsWith(disk)))
+    .filter((pid) => disks.some((disk) => directoryOf(pid).startsWith(disk)))
     .map((pid) => `process ${commandLineOf(pid)}`);
   for (const directory of pods.flatMap(({ disk }) => [disk, join(disk, 'private')]).filter(existsSync))
     found.push(...readdirSync(directory).flatMap((name) => (UID.test(name) ? `directory ${directory}/${name}` : [])));
+  found.push(...((await stage.kubelet?.pods()) ?? []).map(({ metadata }) => `Pod ${metadata.name}`));
 
   const secrets = await api.list<SecretObject>('/api/v1/secrets');
   const isEmptyByDesign = (name: string): boolean => {
@@ -88,6 +90,8 @@ function isLockOfKilledInit(info: string | undefined, { faults }: Known): boolea
   const isSoonAfter = (time: number) => time >= Date.parse(created) && time < Date.parse(created) + INIT_LOCK_MS;
   return (
     operation === 'init' &&
-    faults.some(({ kind, pod, from }) => /kill-pod|wipe/.test(kind) && who.endsWith(`@${pod}`) && isSoonAfter(from))
+    faults.some(
+      ({ kind, pod, from }) => /kill-pod|kill-runner|wipe/.test(kind) && who.endsWith(`@${pod}`) && isSoonAfter(from),
+    )
   );
 }

@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { optionsOrExit } from '../../src/dev/command-line.ts';
 import { runCampaign } from './campaign.ts';
-import { API_FAULTS, type FaultKind, POD_FAULTS } from './faults.ts';
+import { API_FAULTS, type FaultKind, POD_FAULTS, RUNNER_FAULTS } from './faults.ts';
 import { canIsolate } from './pod.ts';
 import { measureScaling } from './scaling.ts';
 import { Stage } from './stage.ts';
 
-const ALL_KINDS: FaultKind[] = [...POD_FAULTS, ...API_FAULTS];
-const usage = `Usage: npm run soak -- [--seed 1] [--workspaces 100] [--faults 200] [--kinds KIND,...] [--keep-logs]
+const ALL_KINDS: FaultKind[] = [...POD_FAULTS, ...API_FAULTS, ...RUNNER_FAULTS];
+const usage = `Usage: npm run soak -- [--seed 1] [--workspaces 100] [--faults 200] [--kinds KIND,...] [--runners] [--keep-logs]
        npm run soak -- --replicas [--workspaces 100]
 
 Kinds: ${ALL_KINDS.join(', ')}`;
@@ -24,6 +24,7 @@ function parseOptions(args: string[]) {
       workspaces: { type: 'string', default: '100' },
       faults: { type: 'string', default: '200' },
       kinds: { type: 'string', default: ALL_KINDS.join() },
+      runners: { type: 'boolean', default: false },
       replicas: { type: 'boolean', default: false },
       'keep-logs': { type: 'boolean', default: false },
       help: { type: 'boolean', short: 'h', default: false },
@@ -44,7 +45,9 @@ async function main(): Promise<number> {
   const options = optionsOrExit(parseOptions, usage);
   const isolated = canIsolate();
   if (!isolated) console.error('Without root, no disk is filled, and the replicas share one host name.');
-  const kinds = options.kinds.filter((kind) => isolated || kind !== 'fill-disk');
+  const kinds = options.kinds.filter(
+    (kind) => (isolated || kind !== 'fill-disk') && (options.runners || !kind.endsWith('-runner')),
+  );
   const logDirectory = mkdtempSync(join(tmpdir(), 'soak-'));
   console.error(`Logs are in ${logDirectory}, and stay there after a failure.`);
   let saidAt = 0;

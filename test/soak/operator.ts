@@ -1,8 +1,10 @@
+import { hostname } from 'node:os';
 import { conditionOf } from '../support/object-handle.ts';
 import { requestIn } from '../support/records.ts';
 import type { WorkspaceObject } from '../support/workspace-handle.ts';
 import { type Known, runsThatWokeLate } from './audit.ts';
-import type { Pod } from './pod.ts';
+import { isFreeze } from './faults.ts';
+import type { Stage } from './stage.ts';
 import { firstNameOf, type Users, type Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
 
@@ -13,12 +15,12 @@ const BRIEF_LOCK_MS = 15_000;
 export class Operator {
   readonly #answered = new Set<string>();
   readonly #users: Users;
-  readonly #pods: Pod[];
+  readonly #stage: Stage;
   readonly #verdicts: Verdicts;
 
-  constructor(users: Users, pods: Pod[], verdicts: Verdicts) {
+  constructor(users: Users, stage: Stage, verdicts: Verdicts) {
     this.#users = users;
-    this.#pods = pods;
+    this.#stage = stage;
     this.#verdicts = verdicts;
   }
 
@@ -64,7 +66,7 @@ export class Operator {
 
   /** A careful person does not unlock under a run that is only frozen. */
   #isRunning({ uids }: Wish): boolean {
-    return this.#pods.some((pod) => pod.tofus().some(({ cwd }) => [...uids].some((uid) => cwd.includes(uid))));
+    return this.#stage.tofus().some(({ cwd }) => [...uids].some((uid) => cwd.includes(uid)));
   }
 }
 
@@ -81,9 +83,9 @@ function whyLocked(name: string, message: string, { faults, dossierOf }: Known) 
   );
   const within = (until: number) => faults.filter(({ from, to }) => from <= until + BRIEF_LOCK_MS && to >= lockedAt);
   // A frozen command holds its lock for that much longer.
-  const freeze = within(lockedAt).find(({ kind, pod }) => kind === 'freeze' && pod === host);
+  const freeze = within(lockedAt).find(({ kind, pod }) => isFreeze(kind) && pod === host);
   const struck = within(freeze?.to ?? lockedAt);
-  const onHost = struck.filter(({ pod }) => pod === host || !host.startsWith('pod-'));
+  const onHost = struck.filter(({ pod }) => pod === host || host === hostname());
   if (isOrphan || onHost.some(({ kind }) => /kill|wipe/.test(kind)))
     return 'unlocked after a kill before the first resource event';
   if (struck.some(({ pod }) => !pod)) return 'unlocked after an outage before the first resource event';
@@ -92,11 +94,12 @@ function whyLocked(name: string, message: string, { faults, dossierOf }: Known) 
 
 /** Where a state is that the message says a pod has yet to save. If that never happens, the Workspace never converges. */
 function unsavedStateOf(name: string, message: string, { faults, dossierOf }: Known) {
-  const [, host] = message.match(/The run on (\S+) could not save/) ?? [];
+  const [, host] = message.match(/The run on (?:runner Pod \S+\/)?(\S+) could not save/) ?? [];
   const run = [...dossierOf(name).runs.values()].findLast(({ process }) => process.host === host);
   if (!run) return undefined;
   const isWiped = faults.some(
-    ({ kind, pod, to }) => kind === 'wipe-disk' && pod === host && to >= Date.parse(run.startedAt),
+    ({ kind, pod, to }) =>
+      ['wipe-disk', 'kill-runner'].includes(kind) && pod === host && to >= Date.parse(run.startedAt),
   );
   return isWiped ? 'lost' : 'on its disk';
 }

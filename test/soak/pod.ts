@@ -1,11 +1,12 @@
 import { appendFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { execaSync } from 'execa';
 import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 import type { Daemon, Exit } from '../../src/dev/cluster/daemon.ts';
 import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
-import { type TofuCall, TofuRecorder } from '../../src/dev/provider/tofu-recorder.ts';
-import { commandLineOf, send } from './processes.ts';
+import type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
+import { send } from './processes.ts';
+import { OWN_HOST_NAME, Tofus } from './tofus.ts';
 
 export interface PodSetup {
   executable: string;
@@ -32,17 +33,15 @@ export class Pod {
   replicas = 0;
   readonly #cluster: ControlPlane;
   readonly #setup: PodSetup;
-  readonly #recorder: TofuRecorder;
+  readonly #tofus: Tofus;
   #daemon: Daemon | undefined;
   #metricsPort = 0;
-  #tofus: TofuCall[] = [];
-  #callsSeen = 0;
 
   constructor(cluster: ControlPlane, name: string, setup: PodSetup) {
     this.name = name;
     this.#cluster = cluster;
     this.#setup = setup;
-    this.#recorder = new TofuRecorder(cluster.sandbox, { tofu: setup.tofu });
+    this.#tofus = new Tofus(cluster.sandbox, setup);
     this.disk = cluster.sandbox.makeDirectory(name);
     if (setup.isolated) execaSync('mount', ['-t', 'tmpfs', '-o', `size=${DISK_BYTES}`, 'tmpfs', this.disk]);
   }
@@ -52,21 +51,23 @@ export class Pod {
   }
 
   async start(): Promise<void> {
-    const { executable, args, isolated, cliConfig, logDirectory } = this.#setup;
-    const named = ['unshare', '--uts', 'sh', '-c', 'hostname "$SOAK_POD" && exec "$@"', 'sh'];
+    const { executable, args, isolated, logDirectory } = this.#setup;
     const addresses = ['--metrics-bind-address=127.0.0.1:0', '--health-probe-bind-address=0'];
-    const [command, ...rest] = [...(isolated ? named : []), process.execPath, executable, ...addresses, ...args];
+    const [command, ...rest] = [
+      ...(isolated ? OWN_HOST_NAME : []),
+      process.execPath,
+      executable,
+      ...addresses,
+      ...args,
+    ];
     let isUp = false;
     this.#daemon = this.#cluster.sandbox.start(command, rest, {
       name: this.name,
       env: {
-        PATH: [this.#recorder.binDirectory, process.env.PATH].join(delimiter),
-        HOME: this.#cluster.sandbox.makeDirectory('home'),
+        ...this.#tofus.environmentFor(this.name),
         KUBECONFIG: this.#cluster.providerKubeconfig,
-        TF_CLI_CONFIG_FILE: cliConfig,
         XP_TF_DIR: this.disk,
         POD_NAMESPACE: providerNamespace,
-        SOAK_POD: this.name,
       },
       onLine: (line) => {
         appendFileSync(join(logDirectory, `${this.name}.log`), `${line}\n`);
@@ -90,16 +91,12 @@ export class Pod {
   }
 
   calls(): TofuCall[] {
-    return this.#recorder.calls();
+    return this.#tofus.calls();
   }
 
-  /** Those that still run. The command line tells ours from a stranger that was given the same ID. */
+  /** Those that still run. */
   tofus(): TofuCall[] {
-    const fresh = this.calls().slice(this.#callsSeen);
-    this.#callsSeen += fresh.length;
-    const isOurs = ({ pid }: TofuCall) => commandLineOf(pid).includes(`${this.#cluster.sandbox.directory}/`);
-    this.#tofus = [...this.#tofus, ...fresh].filter(isOurs);
-    return this.#tofus;
+    return this.#tofus.running();
   }
 
   /** The sum of each metric's series, by name. */

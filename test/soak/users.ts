@@ -65,7 +65,10 @@ export class Users {
       const tenant = new Tenant(this.#stage, scope);
       await this.#stage.createNamespace(tenant.namespace);
       for (const hasBackend of [false, true]) {
-        const config = await tenant.config(hasBackend ? { configuration: tenant.kubernetesBackend() } : {});
+        const spec = hasBackend ? { configuration: tenant.kubernetesBackend() } : {};
+        const config = await (this.#stage.kubelet
+          ? tenant.config({ ...spec, runner: { idleTimeout: '15s' } }, { kind: scope.configKinds.at(-1) })
+          : tenant.config(spec));
         this.#homes.push({ tenant, config });
       }
     }

@@ -18,6 +18,7 @@ export interface SeenRun {
   expiresAt?: string;
   firstEventAt?: string;
   ended?: string;
+  inPod?: object;
   process: { host: string };
   journal: Record<string, unknown>;
 }
@@ -137,7 +138,8 @@ export class Witness {
     const dossier = this.of(workspace);
     const versions = states.map(({ kind, serial }) => `${kind} ${serial}`);
     this.#log(workspace, { run, versions, unrecorded, binding, lockEvidence });
-    if (run) dossier.runs.set(run.id, run);
+    // The audit goes by where tofu ran.
+    if (run) dossier.runs.set(run.id, run.inPod ? { ...run, process: { host: run.inPod.pod.name } } : run);
     for (const { kind, blob } of states)
       if (kind !== 'earlier') this.#seeState(workspace, kind, this.#parts.get(`${secretName}-${blob.id}-0`));
     const sides = states.filter(({ kind }) => kind === 'side').map(({ blob }) => `side version ${blob.sha256}`);

@@ -4,7 +4,9 @@ import { dirname, join } from 'node:path';
 import { every } from '../../src/common/timers.ts';
 import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 import type { Daemon } from '../../src/dev/cluster/daemon.ts';
+import { RUNNER_PORT } from '../../src/runner/remote/transport.ts';
 import { readExample } from '../examples/manifests.ts';
+import { FaultyRelay } from './relay.ts';
 
 export const runnerNamespace = 'opentofu-runners';
 export const PODS_PATH = `/api/v1/namespaces/${runnerNamespace}/pods`;
@@ -13,11 +15,18 @@ export const runnerFlags = [`--runner-namespace=${runnerNamespace}`, `--runner-i
 
 const SYNC_MS = 100;
 
+const loopbackAddress = () => `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}`;
+
 export interface KubeletOptions {
   /** The provider's, beside which the runner's is. */
   executable: string;
   /** What an image and its volumes would give a runner, asked for at each start. */
-  env: () => NodeJS.ProcessEnv;
+  env: (pod: string) => NodeJS.ProcessEnv;
+  /** The command that runs a script. */
+  node?: string[];
+  hasFaultyNetwork?: boolean;
+  /** In place of keeping the lines. */
+  onLine?: (pod: string, line: string) => void;
   /** Other programs in place of the runner, by image. */
   images?: Record<string, string>;
 }
@@ -27,7 +36,7 @@ export class RunnerProcess {
   readonly name: string;
   readonly uid: string;
   readonly labels: Record<string, string>;
-  readonly address = `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}`;
+  readonly address = loopbackAddress();
   readonly workRoot: string;
   readonly lines: string[] = [];
   readonly daemon: Daemon;
@@ -35,16 +44,30 @@ export class RunnerProcess {
   reason = 'Error';
   deleteBy: number | undefined;
 
-  constructor({ sandbox }: ControlPlane, { metadata, spec }, key: Buffer, program: string, env: NodeJS.ProcessEnv) {
+  /** Carries its connections, if the kubelet's options ask for that. */
+  readonly network: FaultyRelay | undefined;
+
+  constructor({ sandbox }: ControlPlane, { metadata, spec }, key: Buffer, program: string, options: KubeletOptions) {
     ({ name: this.name, uid: this.uid, labels: this.labels } = metadata);
     this.workRoot = sandbox.makeDirectory('pod');
     const keyFile = join(sandbox.makeDirectory('key'), 'key');
     writeFileSync(keyFile, key);
-    this.daemon = sandbox.start(process.execPath, [program, spec.containers[0].command[1], keyFile, this.address], {
+    const listensAt = options.hasFaultyNetwork ? loopbackAddress() : this.address;
+    this.network = options.hasFaultyNetwork ? new FaultyRelay(RUNNER_PORT, listensAt) : undefined;
+    void this.network?.listen(this.address, RUNNER_PORT);
+    const [command, ...args] = [
+      ...(options.node ?? [process.execPath]),
+      program,
+      spec.containers[0].command[1],
+      keyFile,
+      listensAt,
+    ];
+    this.daemon = sandbox.start(command, args, {
       name: 'a runner',
-      env: { ...env, XP_TF_DIR: this.workRoot, POD_IP: this.address },
-      onLine: (line) => this.lines.push(line),
+      env: { ...options.env(this.name), XP_TF_DIR: this.workRoot, POD_IP: this.address },
+      onLine: (line) => (options.onLine ? options.onLine(this.name, line) : this.lines.push(line)),
     });
+    void this.daemon.exited.then(() => this.network?.close());
   }
 
   /** Signals all of its processes, which are those that have inherited its address. */
@@ -70,8 +93,6 @@ export class RunnerProcess {
 export class Kubelet {
   /** Every container so far, oldest first. */
   readonly containers: RunnerProcess[] = [];
-  /** While set, it reports nothing, like a node that is cut off. */
-  isSilent = false;
   readonly #cluster: ControlPlane;
   readonly #options: KubeletOptions;
   readonly #stopped = new AbortController();
@@ -89,7 +110,7 @@ export class Kubelet {
     await this.addAccount('default');
     for (const manifest of readExample('runners/rbac.yaml')) await api.create(manifest);
     void every(SYNC_MS, this.#stopped.signal, async () => {
-      if (!this.isSilent) await Promise.allSettled((await this.pods()).map((pod) => this.#sync(pod)));
+      await Promise.allSettled((await this.pods()).map((pod) => this.#sync(pod)));
     });
     return this;
   }
@@ -151,7 +172,7 @@ export class Kubelet {
   }
 
   async #run(pod): Promise<void> {
-    const { executable, env, images } = this.#options;
+    const { executable, images } = this.#options;
     const [{ image }] = pod.spec.containers;
     const isOurs = image.startsWith('localhost/runner:');
     const program = isOurs ? join(dirname(executable), 'crossplane-opentofu-runner.js') : images?.[image];
@@ -164,7 +185,7 @@ export class Kubelet {
     const secret = await this.#cluster.api.find(`/api/v1/namespaces/${runnerNamespace}/secrets/${secretName}`);
     if (!secret) return;
     const key = Buffer.from(secret.data[items[0].key], 'base64');
-    this.containers.push(new RunnerProcess(this.#cluster, pod, key, program, env()));
+    this.containers.push(new RunnerProcess(this.#cluster, pod, key, program, this.#options));
   }
 
   async #report({ metadata: { name, uid }, spec }, phase: string, state: object, podIP?: string): Promise<void> {

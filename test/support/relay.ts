@@ -7,9 +7,11 @@ export class FaultyRelay {
   readonly #sockets = new Set<Socket>();
   readonly #server = createServer((client) => this.#accept(client));
   readonly #targetPort: number;
+  readonly #targetHost: string;
   #refusing = false;
 
-  constructor(targetPort: number) {
+  constructor(targetPort: number, targetHost = '127.0.0.1') {
+    this.#targetHost = targetHost;
     this.#targetPort = targetPort;
   }
 
@@ -40,12 +42,12 @@ export class FaultyRelay {
   #accept(client: Socket): void {
     if (this.#refusing) return void client.destroy();
     this.connections++;
-    const server = connect(this.#targetPort, '127.0.0.1');
+    const server = connect(this.#targetPort, this.#targetHost);
     for (const [from, to] of [
       [client, server],
       [server, client],
     ]) {
-      this.#sockets.add(from);
+      this.#sockets.add(from.setNoDelay());
       from.on('error', () => to.destroy()).on('close', () => this.#sockets.delete(from));
       from.pipe(to);
     }

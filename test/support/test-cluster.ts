@@ -23,7 +23,7 @@ export interface ClusterOptions extends ControlPlaneOptions {
   /** The provider that the file's tests share, or false when they start their own. */
   provider?: TestProviderOptions | false;
   /** Runs the runner Pods that providers start. */
-  kubelet?: Pick<KubeletOptions, 'images'>;
+  kubelet?: Pick<KubeletOptions, 'images' | 'node' | 'hasFaultyNetwork'>;
 }
 
 /** `npm run test:runners` gives every provider --isolation=required. */

@@ -34,6 +34,8 @@ function holdIn(dossier: Dossier, adriftSince?: number): void {
   dossier.adriftSince = adriftSince;
 }
 
+const inPod = ({ runs }: Dossier) => Object.assign(runs.get('first'), { inPod: {} });
+
 const overlapping = [mark(10_000, 'making'), mark(30_000, 'making', 'second', 'pod-2'), mark(31_000, 'made')];
 
 test.for([
@@ -43,6 +45,17 @@ test.for([
   ['a kill of another pod', { faults: [fault('kill-pod', 11_000, 12_000, 'pod-2')] }, /^FAIL exists/],
   ['a controller killed during the run', { faults: [fault('kill-controller', 9500)] }, /^stray.*outlived/],
   ['a controller killed before the run', { faults: [fault('kill-controller', 5000)] }, /^FAIL exists/],
+  [
+    'a runner that is killed while it is cut off',
+    { faults: [fault('cut-runner', 9500, 20_000), fault('kill-runner', 15_000)], stored: inPod },
+    /^stray.*no controller followed/,
+  ],
+  [
+    'a runner that is killed while it is followed',
+    { faults: [fault('kill-runner', 15_000)], stored: inPod },
+    /^FAIL exists/,
+  ],
+  ['a runner that is only cut off', { faults: [fault('cut-runner', 9500, 20_000)], stored: inPod }, /^FAIL exists/],
   ['an outage alone', { faults: [fault('stall-api', 9000, 20_000)] }, /^FAIL exists/],
   ['a kill in an outage', { faults: [fault('stall-api', 9000, 20_000), fault('wipe-disk', 15_000)] }, /^stray.*away/],
   ['a report', { stored: ({ reported }) => reported.add('by-first') }, /^stray: listed/],

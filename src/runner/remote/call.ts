@@ -1,4 +1,4 @@
-import { type ClientHttp2Session, type ClientHttp2Stream, constants } from 'node:http2';
+import type { ClientHttp2Session, ClientHttp2Stream } from 'node:http2';
 import type { z } from 'zod';
 import { type Content, chunksOf } from '../../common/content.ts';
 import { formatDuration } from '../../common/duration.ts';
@@ -10,6 +10,7 @@ import * as answers from './answers.ts';
 import type { Budget } from './budget.ts';
 import { type Frame, readFrames, writeFrame } from './frames.ts';
 import { encodeReason, PROTOCOL_VERSION, type Request, type Stop } from './messages.ts';
+import { hangUp } from './transport.ts';
 
 /** For a call that runs no tofu, and beyond the grace for one that has been told to stop. */
 export const ANSWER_MS = 120_000;
@@ -122,8 +123,7 @@ export class Call<Name extends answers.Method> {
   end(): void {
     this.answerWithin(undefined);
     this.#ended.abort();
-    this.#stream.close(constants.NGHTTP2_CANCEL);
-    this.#stream.destroy();
+    hangUp(this.#stream);
   }
 
   #resultIn(content: unknown): answers.ResultOf<Name> {

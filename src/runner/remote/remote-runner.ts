@@ -7,7 +7,7 @@ import { Budget } from './budget.ts';
 import { ANSWER_MS, BrokenCall, Call } from './call.ts';
 import { decodeSecrets, type RunnerStatus, type TicketedDirectory } from './messages.ts';
 import { RemoteSession } from './remote-session.ts';
-import { dial, type Link } from './transport.ts';
+import { dial, hangUp, type Link } from './transport.ts';
 
 const STATUS_MS = 30_000;
 
@@ -37,7 +37,7 @@ export class RemoteRunner {
   }
 
   disconnect(): void {
-    this.#connection.destroy();
+    hangUp(this.#connection);
   }
 
   status(): Promise<RunnerStatus> {

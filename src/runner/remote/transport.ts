@@ -5,6 +5,7 @@ import {
   createSecureServer,
   type Http2SecureServer,
   type Http2Session,
+  type Http2Stream,
 } from 'node:http2';
 import { connect as connectTls } from 'node:tls';
 
@@ -68,4 +69,12 @@ function closeIfSilent(session: Http2Session, claimTtlMs: number): void {
   const timer = setInterval(ping, Math.min(MAX_SILENCE_MS, claimTtlMs / 2) / (MISSED_PINGS + 1)).unref();
   // Each of its streams gets the error too.
   session.on('error', () => {}).once('close', () => clearInterval(timer));
+}
+
+/**
+ * Ends a call or a connection once Node has finished reading. It reports a stream that the peer has reset from inside
+ * nghttp2, and resetting another at that moment can make the process spin for ever.
+ */
+export function hangUp(on: Http2Stream | Http2Session): void {
+  setImmediate(() => on.destroy());
 }

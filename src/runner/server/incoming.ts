@@ -5,6 +5,7 @@ import { RunnerError } from '../protocol/problem.ts';
 import type { ExecutionSignals } from '../protocol/run.ts';
 import { type Frame, readFrames, writeFrame } from '../remote/frames.ts';
 import { decodeReason, type Request, type Stop } from '../remote/messages.ts';
+import { hangUp } from '../remote/transport.ts';
 import { problemOf } from '../tofu/problems.ts';
 
 /** By the name of the call. Each gives a result, a promise of one, or a stream of events or of bytes. */
@@ -90,7 +91,7 @@ export class Incoming {
 
   /** For a call on a session that is over, which the controller must not take for an answer. */
   refuse(): void {
-    this.#stream.destroy();
+    hangUp(this.#stream);
   }
 
   async #sendAll(stream: AsyncIterable<object>): Promise<unknown> {

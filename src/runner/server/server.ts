@@ -4,6 +4,7 @@ import { messageOf } from '../../common/errors.ts';
 import type { StopSignals } from '../protocol/client.ts';
 import type { Runner } from '../protocol/runner.ts';
 import { PROTOCOL_VERSION, type RunnerStatus, type TicketedDirectory } from '../remote/messages.ts';
+import { hangUp } from '../remote/transport.ts';
 import { HostedSession } from './hosted-session.ts';
 import { type Handlers, Incoming } from './incoming.ts';
 
@@ -50,7 +51,7 @@ export class RunnerServer {
 
   async serve(stream: ServerHttp2Stream, path: string): Promise<void> {
     const call = await Incoming.accept(stream, this.#options.shutdown.plans);
-    if (!call) return void stream.destroy();
+    if (!call) return hangUp(stream);
     const [, version, method = ''] = path.split('/');
     if (version !== `v${PROTOCOL_VERSION}`) await call.answer(() => Promise.reject(unknownVersion(version)));
     else if (method === 'open') await this.#attend(call);
