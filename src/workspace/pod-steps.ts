@@ -1,6 +1,5 @@
 import type { RunnerSpec } from '../api/runner-schema.ts';
 import { findCause } from '../common/errors.ts';
-import { conditionOf } from '../crossplane/conditions.ts';
 import { Failure } from '../crossplane/failure.ts';
 import { NoRunner } from '../pods/pool.ts';
 import type { Unavailable } from '../pods/team.ts';
@@ -11,8 +10,8 @@ import type { Context } from './context.ts';
 import type { ResolvedConfig } from './inputs/config.ts';
 import { inStatus, type Steps, warningEvent } from './model/findings.ts';
 import type { Managed } from './model/managed.ts';
-import type { Outcome, UpToDate } from './model/outcome.ts';
-import { isSettled } from './model/predicates.ts';
+import type { Outcome } from './model/outcome.ts';
+import { hasVerdict, isSettled } from './model/predicates.ts';
 import { flushChangedState } from './module/flush-state.ts';
 import { collectLateRun } from './run/late-run.ts';
 
@@ -44,10 +43,7 @@ export async function* openInPod(
 /** Like a wait for a slot, that of a drift check or a retry shows only if it is more than a queue. */
 async function* waitForTurn({ workspace }: Context, { message, isProblem }: Unavailable): Steps<Outcome> {
   if (isProblem) return withoutRunner('turn', message);
-  const upToDate: UpToDate = { reason: 'WaitingForRunner', message };
-  const { observedGeneration, reason } = conditionOf(workspace, 'UpToDate') ?? {};
-  if (observedGeneration !== workspace.metadata.generation || reason === upToDate.reason)
-    yield { type: 'interim', verdict: { upToDate } };
+  if (!hasVerdict(workspace)) yield { type: 'interim', verdict: { upToDate: { reason: 'WaitingForRunner', message } } };
   return { next: 'turn' };
 }
 

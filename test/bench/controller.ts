@@ -3,8 +3,9 @@ import { delimiter, join } from 'node:path';
 import type { Daemon } from '../../src/dev/cluster/daemon.ts';
 import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import { type TofuCall, TofuRecorder } from '../../src/dev/provider/tofu-recorder.ts';
+import { Kubelet } from '../support/kubelet.ts';
 import type { Cluster } from './cluster.ts';
-import { descendantsOf } from './proc.ts';
+import { cpuOf, descendantsOf } from './proc.ts';
 import { until } from './wait.ts';
 
 /** Longer than any pause between two commands of a reconcile, and shorter than the shortest --poll that we use. */
@@ -25,6 +26,7 @@ export class Controller {
   readonly name: string;
   readonly cluster: Cluster;
   readonly workRoot: string;
+  kubelet: Kubelet | undefined;
   readonly #home: string;
   readonly #recorder: TofuRecorder;
   readonly #daemon: Daemon;
@@ -56,6 +58,28 @@ export class Controller {
     return this.#daemon.pid;
   }
 
+  async startKubelet(node: string, executable: string): Promise<void> {
+    const env = () => tofuEnvironment(this.#recorder, this.#home);
+    this.kubelet = await new Kubelet(this.cluster, { executable, node: [node], env }).start();
+  }
+
+  /** The process IDs of its runner Pods. */
+  get runners(): number[] {
+    return this.kubelet?.running.map(({ daemon }) => daemon.pid) ?? [];
+  }
+
+  /** tofu and its plugins, also in runners. */
+  children(): number[] {
+    return [this.pid, ...this.runners].flatMap(descendantsOf);
+  }
+
+  /** With that of its runners. */
+  cpu(): ReturnType<typeof cpuOf> {
+    return [this.pid, ...this.runners]
+      .map(cpuOf)
+      .reduce((a, b) => ({ own: a.own + b.own, children: a.children + b.children }));
+  }
+
   /** The tofu processes so far, or those of one command. */
   calls(command?: string): TofuCall[] {
     return this.#recorder.calls().filter((call) => !command || call.command === command);
@@ -80,7 +104,7 @@ export class Controller {
       meanwhile?.();
       const before = calls;
       calls = this.calls().length;
-      if (calls > before || descendantsOf(this.pid).length > 0) busyAt = Date.now();
+      if (calls > before || this.children().length > 0) busyAt = Date.now();
       return Date.now() - busyAt > IDLE_MS;
     };
     return until(`${this.name} to be idle`, probe, 50);
@@ -97,14 +121,15 @@ export class Controller {
 
   /** Keeps it from polling while another has its turn. */
   freeze(): void {
-    process.kill(this.pid, 'SIGSTOP');
+    for (const pid of [this.pid, ...this.runners]) process.kill(pid, 'SIGSTOP');
   }
 
   thaw(): void {
-    process.kill(this.pid, 'SIGCONT');
+    for (const pid of [this.pid, ...this.runners]) process.kill(pid, 'SIGCONT');
   }
 
   async stop(): Promise<void> {
+    this.kubelet?.stop();
     if (this.#daemon.running) this.thaw();
     await this.#daemon.stop('SIGTERM');
     // The original repeats its work root under /tmp.

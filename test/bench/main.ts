@@ -12,6 +12,7 @@ import { growth } from './scenarios/growth.ts';
 import { large } from './scenarios/large.ts';
 import { latency } from './scenarios/latency.ts';
 import { restart } from './scenarios/restart.ts';
+import { runners } from './scenarios/runners.ts';
 import { awsPins, ensureBenchTools } from './tools.ts';
 
 const SCENARIOS: Record<ScenarioName, (rig: Rig) => Promise<void>> = {
@@ -22,6 +23,7 @@ const SCENARIOS: Record<ScenarioName, (rig: Rig) => Promise<void>> = {
   large,
   disk,
   growth,
+  runners,
 };
 const ISOLATED = 'BENCH_IN_OWN_NETWORK';
 
@@ -49,7 +51,9 @@ async function main(): Promise<number> {
 }
 
 function needsAws({ scenarios, modules }: Options): boolean {
-  return scenarios.some((name) => name === 'disk' || (['check', 'latency'].includes(name) && modules.includes('aws')));
+  return scenarios.some(
+    (name) => name === 'disk' || (['check', 'latency', 'runners'].includes(name) && modules.includes('aws')),
+  );
 }
 
 /** The original serves metrics on every interface and has no flag against it, so it gets only a loopback. */

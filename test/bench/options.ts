@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 
-const SCENARIOS = ['check', 'latency', 'restart', 'fleet', 'large', 'disk', 'growth'] as const;
+const SCENARIOS = ['check', 'latency', 'restart', 'fleet', 'large', 'disk', 'growth', 'runners'] as const;
 const JOBS = ['state', 'long-numbers', 'secrets', 'resources', 'files'] as const;
 const MODULES = ['builtin', 'small', 'aws'] as const;
 
@@ -21,10 +21,11 @@ Scenarios (default: all):
   large    Memory with --large-fleet Workspaces
   disk     Disk use of --aws-fleet AWS Workspaces
   growth   The controller's CPU, memory and longest stall with one job and with ten times that job
+  runners  A check in a runner Pod beside one in the controller, a runner's start and memory, and a large team
 
 Options:
   --peer PATH        The original provider's binary. Without it, checks are compared with its command sequence.
-  --modules LIST     For check and latency (${MODULES.join()})
+  --modules LIST     For check, latency and runners (${MODULES.join()})
   --jobs LIST        For growth (${JOBS.join()})
   --rounds N         Samples of each figure (5)
   --concurrency N    --max-reconcile-rate of both providers (2)

@@ -32,15 +32,19 @@ export class Rig {
     return cluster;
   }
 
-  async ours(cluster: Cluster, poll: string, nodeArgs: string[] = []): Promise<Controller> {
-    const { profile, providerArgs } = this.options;
+  bundle(): Promise<string> {
     this.#bundle ??= buildProvider(this.sandbox.makeDirectory('dist'));
+    return this.#bundle;
+  }
+
+  async ours(cluster: Cluster, poll: string, nodeArgs: string[] = [], flags: string[] = []): Promise<Controller> {
+    const { profile, providerArgs } = this.options;
     const profiling = profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}`] : [];
     const args = ['--metrics-bind-address=0', '--health-probe-bind-address=0', '--shutdown-grace=0s', ...providerArgs];
     return this.#start(
       'ours',
       cluster,
-      [this.tools.node, ...nodeArgs, ...profiling, await this.#bundle, ...args],
+      [this.tools.node, ...nodeArgs, ...profiling, await this.bundle(), ...args, ...flags],
       poll,
     );
   }

@@ -1,28 +1,50 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { KubeConfig } from '@kubernetes/client-node';
 import { expect, test } from 'vitest';
 import { KubeClient } from '../../src/kube/client.ts';
+import { ensureKeys } from '../../src/pods/keys.ts';
+import { teamIdOf } from '../../src/pods/template.ts';
+import { viewOf } from '../../src/pods/view.ts';
+import { event, RESULTS } from '../../src/runner/remote/answers.ts';
 import { Layout } from '../../src/runner/workdir/layout.ts';
 import { Workdir } from '../../src/runner/workdir/workdir.ts';
 import { Store } from '../../src/state/store.ts';
 import { isUsed } from '../../src/state/transitions/requests.ts';
+import { noteRunDead } from '../../src/state/transitions/runs.ts';
 import { lastAppliedInputs } from '../../src/workspace/inputs/snapshot.ts';
 import { ownershipOf } from '../../src/workspace/model/ownership.ts';
 import { providerNamespace, useCluster } from '../support/index.ts';
 import { localStateIn } from '../support/local-state.ts';
+import { STORE_PATH } from '../support/records.ts';
 
 // The fixtures are what a real provider stored. They never change: a new version gets new ones.
 
 const cluster = useCluster({ provider: false });
 const NAME = { namespace: 'default', name: 'fixture' };
 const UID = 'a3d88984-5037-413e-894d-0153c3e9d37e';
+const runner = JSON.parse(readFileSync('test/fixtures/runner-v1.json', 'utf8'));
 
 async function storeWith(fixture: string): Promise<Store> {
   await cluster.kubectl(['create', '-f', `test/fixtures/${fixture}`]);
+  return new Store(newClient(), providerNamespace);
+}
+
+function newClient(): KubeClient {
   const config = new KubeConfig();
   config.loadFromFile(cluster.providerKubeconfig);
-  return new Store(new KubeClient(config, { userAgent: 'test' }), providerNamespace);
+  return new KubeClient(config, { userAgent: 'test' });
+}
+
+async function setVersion({ secretName }, version: number) {
+  const path = `${STORE_PATH}/${secretName.split('/')[1]}`;
+  const stored = JSON.parse(
+    String(gunzipSync(Buffer.from((await cluster.api.get(path)).data['record.json.gz'], 'base64'))),
+  );
+  await cluster.api.patch(path, {
+    data: { 'record.json.gz': gzipSync(JSON.stringify({ ...stored, version })).toString('base64') },
+  });
 }
 
 test('a record of version 1 opens whole, and a later one is refused', async () => {
@@ -46,7 +68,7 @@ test('a record of version 1 opens whole, and a later one is refused', async () =
   await (await open(record)).restore();
   expect(JSON.parse(readFileSync(file, 'utf8'))).toMatchObject({ lineage: value.binding.lineage, serial: 2 });
 
-  await record.update((later) => Object.assign(later, { version: 2 }));
+  await setVersion(record, 2);
   await expect(record.reload()).rejects.toThrow('it has format version 2, and this release reads 1');
 });
 
@@ -60,8 +82,51 @@ test('a record of version 2 still says where its state went, and the state opens
   await (await open(renamed)).restore();
   expect(JSON.parse(readFileSync(file, 'utf8')).resources).toMatchObject([{ type: 'terraform_data', name: 'a' }]);
 
-  await old.update((later) => Object.assign(later, { version: 3 }));
+  await setVersion(old, 3);
   await expect(old.reload()).rejects.toThrow('it has format version 3, and this release reads 2');
+});
+
+test('a record of version 3 has what it takes to attach, and is of version 1 again once its run has ended', async () => {
+  const record = await (await storeWith('record-v3.json')).load({ ...NAME, name: 'in-pod' });
+  const { metadata } = runner.pod;
+  expect(record.value).toMatchObject({
+    version: 3,
+    run: {
+      journal: { 'terraform_data.slow': { status: 'started' } },
+      inPod: {
+        pod: { name: metadata.name, uid: metadata.uid },
+        directory: record.value.uid,
+        goal: { operation: 'create' },
+        tofuWorkspace: 'in-pod',
+      },
+    },
+  });
+  await record.update(noteRunDead);
+  await record.reload();
+  expect(record.value).toMatchObject({ version: 1, run: { ended: 'interrupted' } });
+});
+
+test('a runner Pod of protocol version 1 is found, and its answers and tickets are understood', async () => {
+  const { pod, secretKeys: data, answers } = runner;
+  const view = viewOf(pod);
+  const team = teamIdOf({ namespace: 'default', config: { kind: 'ProviderConfig', name: 'default' } }, 'all');
+  expect(view).toMatchObject({
+    team,
+    teamNamespace: 'default',
+    isTenantConfig: true,
+    isProtected: true,
+    idleMs: 900_000,
+  });
+  for (const [method, frames] of Object.entries(answers))
+    for (const frame of frames)
+      expect(frame.event ? event.parse(frame.event) : RESULTS[method].parse(frame.result)).toEqual(
+        frame.event ?? frame.result,
+      );
+
+  const metadata = { namespace: 'default', name: view.secretName };
+  await cluster.api.create({ apiVersion: 'v1', kind: 'Secret', metadata, data });
+  const [{ ticket, ...directory }] = answers.status[0].result.unattended;
+  expect((await ensureKeys(newClient(), { ...view, namespace: 'default' })).ticketFor(directory)).toBe(ticket);
 });
 
 test('a history of version 1 opens whole, and a later one is refused', async () => {

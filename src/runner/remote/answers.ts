@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { INTERRUPTION_KINDS } from '../../common/interruption.ts';
-import { isJsonObject, type Json } from '../../common/json.ts';
+import { isJsonObject } from '../../common/json.ts';
 import type { RunnerEvent } from '../protocol/events.ts';
 import type { Problem } from '../protocol/problem.ts';
+import type { Output } from '../protocol/state.ts';
 
 // The shape of all that a runner may say. A module can take its runner over, so nothing else gets past the client.
 // What goes into a record, a status or an event unshortened has a length here. The frame's limit bounds the rest.
@@ -31,7 +32,6 @@ function maybe<T>(schema: z.ZodType<T>) {
   return schema.optional().transform((value): T | undefined => value);
 }
 
-const json = z.custom<Json>((value) => value !== undefined);
 const interruptionKind = z.enum(INTERRUPTION_KINDS);
 /** Up to the year 2286. */
 const epochMs = amount.max(1e13);
@@ -74,7 +74,8 @@ const state = z.object({
   lineage: name,
   serial: amount,
   resources: listOf(text),
-  outputs: mapOf(z.object({ value: json, type: json, sensitive: flag.optional() })),
+  // One that is over the limit on outputs may lack any field, and is refused where it would be used.
+  outputs: mapOf(z.custom<Output>(isJsonObject)),
   ids: mapOf(text),
 });
 

@@ -37,6 +37,12 @@ export function isSettled(workspace: Workspace): boolean {
   return holds('Synced') && holds('UpToDate') && !hasRequest;
 }
 
+/** Whether `UpToDate` says more of the current spec than that a plan is yet to come. */
+export function hasVerdict(workspace: Workspace): boolean {
+  const { observedGeneration, reason } = conditionOf(workspace, 'UpToDate') ?? {};
+  return observedGeneration === workspace.metadata.generation && reason !== 'Planning' && reason !== 'WaitingForRunner';
+}
+
 /** Whether one of its conditions has that sentence. */
 export function isPublished({ status }: Workspace, sentence: string): boolean {
   return status?.conditions?.some(({ message }) => message?.includes(sentence)) ?? false;

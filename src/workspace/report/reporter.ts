@@ -5,7 +5,6 @@ import type { Redactor } from '../../common/masking/redactor.ts';
 import { endsWithin } from '../../common/timers.ts';
 import { externalName } from '../../crossplane/annotations.ts';
 import type { ChangeLog } from '../../crossplane/change-log.ts';
-import { conditionOf } from '../../crossplane/conditions.ts';
 import { Failure } from '../../crossplane/failure.ts';
 import { managedControllerName } from '../../crossplane/metrics.ts';
 import { type Editor, ObjectGone } from '../../kube/editor.ts';
@@ -15,6 +14,7 @@ import type { WorkspaceRecord } from '../../state/record/record.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { type Finding, normalEvent, publishable, type Steps } from '../model/findings.ts';
 import type { Outcome, Verdict } from '../model/outcome.ts';
+import { hasVerdict } from '../model/predicates.ts';
 import { statusFieldsOf } from './input.ts';
 import type { WorkspaceMetrics } from './metrics.ts';
 import { type Report, reportOf } from './report.ts';
@@ -109,8 +109,7 @@ export class Reporter {
 
   /** Only for a spec that has no verdict yet, so that a drift check writes nothing. */
   async #announceIfSlow(activity: string, work: Promise<unknown>): Promise<void> {
-    const { observedGeneration, reason } = conditionOf(this.#workspace, 'UpToDate') ?? {};
-    if (observedGeneration === this.#workspace.metadata.generation && reason !== 'Planning') return;
+    if (hasVerdict(this.#workspace)) return;
     if (await endsWithin(work, Math.max(this.#slowAt - performance.now(), 1000))) return;
     const until = kubeTime(new Date(this.#startedAt + this.#options.timeoutMs));
     const message = `${activity}, in a reconcile that began at ${kubeTime(new Date(this.#startedAt))} and times out at ${until}`;

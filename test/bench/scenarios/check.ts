@@ -3,7 +3,7 @@ import type { WorkspaceObject } from '../../support/workspace-handle.ts';
 import { BareTofu } from '../bare.ts';
 import type { Controller } from '../controller.ts';
 import type { ModuleName } from '../options.ts';
-import { cpuOf, descendantsOf, memoryOf, PeakMemory } from '../proc.ts';
+import { memoryOf, PeakMemory } from '../proc.ts';
 import { alternate, figure, heading, ratios } from '../report.ts';
 import type { Rig } from '../rig.ts';
 import { secondsOf } from '../wait.ts';
@@ -83,6 +83,12 @@ async function checkModule(rig: Rig, name: ModuleName): Promise<void> {
   if (peer) figure('first Workspace Ready, the original, at the same time', peerFirst.seconds, 's');
 }
 
+/** Warms a Workspace up, and gives what measures a round of its checks. */
+export async function quietChecks(rig: Rig, controller: Controller, name: ModuleName): Promise<() => Promise<Cost>> {
+  await settle(controller, await rig.module(name), WARM_UP_PLANS.ours);
+  return () => costOf(controller, () => awaitPolls(controller, SETTINGS[name].checksPerRound, new PeakMemory()));
+}
+
 async function settle(controller: Controller, module: string, plans: number) {
   const workspace = await controller.cluster.createWorkspace(module, 'backend');
   const seconds = await secondsOf(() => controller.cluster.untilReady(workspace));
@@ -93,7 +99,7 @@ async function settle(controller: Controller, module: string, plans: number) {
 }
 
 async function awaitPolls(controller: Controller, checks: number, memory: PeakMemory): Promise<void> {
-  const sample = () => memory.sample(descendantsOf(controller.pid));
+  const sample = () => memory.sample(controller.children());
   await controller.untilPlans(controller.calls('plan').length + checks, sample);
   await controller.untilIdle(sample);
 }
@@ -111,7 +117,7 @@ async function askForChecks(controller: Controller, workspace: WorkspaceObject, 
 /** From one idle moment to another, so that every child has been waited for and counts. */
 async function costOf(controller: Controller, runChecks: () => Promise<void>): Promise<Cost> {
   const read = () => ({
-    ...cpuOf(controller.pid),
+    ...controller.cpu(),
     plans: controller.calls('plan').length,
     applies: controller.calls('apply').length,
     processes: controller.calls().length,
