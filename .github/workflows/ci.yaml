@@ -50,6 +50,21 @@ jobs:
       - run: command -v runc || sudo apt-get install --yes runc
       - run: sudo env "PATH=$PATH" "TOOLS_SOURCE=$TOOLS_SOURCE" npm run test:image
 
+  runners:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 75
+    steps:
+      - uses: actions/checkout@v5
+        with: { persist-credentials: false }
+      - uses: actions/setup-node@v5
+        with: { node-version: 24 }
+      - run: sudo apt-get update && sudo apt-get install --yes buildah debian-archive-keyring debootstrap openssh-server
+      - run: command -v runc || sudo apt-get install --yes runc
+      - run: npm run test:runners
+      - uses: helm/kind-action@v1
+        with: { install_only: true }
+      - run: sudo env "PATH=$PATH" "TOOLS_SOURCE=$TOOLS_SOURCE" npm run test:cluster -- --kind
+
   package:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
@@ -82,7 +97,7 @@ jobs:
   # A job of its own, so that no npm dependency runs where packages can be written.
   publish:
     if: github.ref_type == 'tag'
-    needs: [test, image-test, package]
+    needs: [test, image-test, runners, package]
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:

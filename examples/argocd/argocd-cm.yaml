@@ -40,7 +40,7 @@ data:
     -- Any other reason is a hold, which lasts until someone or something lifts it.
     local health = {
       Pending = "Progressing", Planning = "Progressing", Applying = "Progressing", NoChanges = "Progressing",
-      NotConverging = "Degraded", RetriesExhausted = "Degraded",
+      WaitingForRunner = "Progressing", NotConverging = "Degraded", RetriesExhausted = "Degraded",
     }
     return { status = health[upToDate.reason] or "Suspended", message = upToDate.message or upToDate.reason }
   resource.customizations.health.opentofu.m.upbound.io_Workspace: *health

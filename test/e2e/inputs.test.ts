@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { clusterScope, ensureTools, scopes, useCluster } from '../support/index.ts';
+import { clusterScope, ensureTools, isInPods, scopes, useCluster } from '../support/index.ts';
 import { echo, Ledger, vars } from '../support/modules.ts';
 
 const cluster = useCluster({ provider: { env: { FROM_POD: 'pod value', TF_WORKSPACE: 'stray', TF_VAR_pod: 'pod' } } });
@@ -279,7 +279,8 @@ test.concurrent('a provider that only the state still needs is installed', async
   expect(existsSync(file)).toBe(false);
 });
 
-test.concurrent('a variable that names a module or a backend leads to an init', async () => {
+// A runner Pod refuses the local backend.
+test.concurrent.skipIf(isInPods)('a variable that names a module or a backend leads to an init', async () => {
   const tenant = await cluster.tenant(scope);
   const directory = cluster.tempDirectory();
   for (const name of ['a', 'b']) {

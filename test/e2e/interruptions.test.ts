@@ -2,7 +2,15 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
-import { clusterScope, ensureTools, eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
+import {
+  clusterScope,
+  ensureTools,
+  eventually,
+  isAlive,
+  isInPods,
+  namespacedScope,
+  useCluster,
+} from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
 import { Ledger } from '../support/modules.ts';
 import { requestIn, stored } from '../support/records.ts';
@@ -48,7 +56,8 @@ test('after a hard kill, what may exist is reported, the dead lock is released, 
   }
 });
 
-test('a tofu that outlives its controller is left to finish', async () => {
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)('a tofu that outlives its controller is left to finish', async () => {
   const provider = await cluster.startProvider();
   const made = await Promise.all([
     midApply(cluster, namespacedScope, 'kubernetes'),
@@ -113,7 +122,8 @@ test("a person's lock from the same host yields only to the annotation, also dur
   ]);
 });
 
-test('in a rolling update the old pod finishes its apply, and the new one waits for it', async () => {
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)('in a rolling update the old pod finishes its apply, and the new one waits for it', async () => {
   const old = await cluster.startProvider({ args: ['--shutdown-grace=2m'] });
   const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own');
   const planning = await (await cluster.tenant(clusterScope)).workspace({ module: ledger.slowPlan('plan') });
@@ -177,27 +187,29 @@ test('a tofu that could neither write its state nor unlock, after its controller
   expect([ledger.entries, workspace.calls('force-unlock').length]).toEqual([['+quick', '+slow'], 1]);
 });
 
-test('a pod that is cut off interrupts its apply, and what it saves late is kept as a side version', async ({
-  onTestFinished,
-}) => {
-  const { relay, KUBECONFIG } = await faultyApiAccess(cluster, onTestFinished);
-  const cutOff = await cluster.startProvider({ args: ['--claim-ttl=3s'], env: { KUBECONFIG } });
-  const { workspace, ledger, tofu } = await midApply(cluster, namespacedScope, 'own');
-  relay.cut();
-  await eventually(() => expect(isAlive(tofu)).toBe(false));
-  ledger.release('slow');
-  const successor = await cluster.startProvider();
-  await workspace.ready();
-  await successor.stop();
-  const current = (await stored(cluster, workspace)).state();
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)(
+  'a pod that is cut off interrupts its apply, and what it saves late is kept as a side version',
+  async ({ onTestFinished }) => {
+    const { relay, KUBECONFIG } = await faultyApiAccess(cluster, onTestFinished);
+    const cutOff = await cluster.startProvider({ args: ['--claim-ttl=3s'], env: { KUBECONFIG } });
+    const { workspace, ledger, tofu } = await midApply(cluster, namespacedScope, 'own');
+    relay.cut();
+    await eventually(() => expect(isAlive(tofu)).toBe(false));
+    ledger.release('slow');
+    const successor = await cluster.startProvider();
+    await workspace.ready();
+    await successor.stop();
+    const current = (await stored(cluster, workspace)).state();
 
-  relay.mend();
-  await workspace.annotate({ nudge: '1' });
-  await workspace.untilEvent('StateSavedLate');
-  const { state } = await stored(cluster, workspace);
-  expect([state(), state('side')]).toEqual([current, expect.stringContaining('"quick"')]);
-  expect(cutOff.calls(workspace.uid).filter(({ command }) => command === 'apply')).toHaveLength(1);
-});
+    relay.mend();
+    await workspace.annotate({ nudge: '1' });
+    await workspace.untilEvent('StateSavedLate');
+    const { state } = await stored(cluster, workspace);
+    expect([state(), state('side')]).toEqual([current, expect.stringContaining('"quick"')]);
+    expect(cutOff.calls(workspace.uid).filter(({ command }) => command === 'apply')).toHaveLength(1);
+  },
+);
 
 test('a destroy that is killed goes on, and the Workspace goes once nothing is left', async () => {
   const provider = await cluster.startProvider();

@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { clusterScope, eventually, namespacedScope, useCluster } from '../support/index.ts';
+import { clusterScope, eventually, isInPods, namespacedScope, useCluster } from '../support/index.ts';
 import { ENCRYPTION } from '../support/modules.ts';
 import { requestIn, STORE_PATH, stored } from '../support/records.ts';
 import {
@@ -141,7 +141,8 @@ describe('a change of backend with -migrate-state', () => {
     return state?.resources.map((resource) => resource.name);
   };
 
-  test.concurrent("touches only the Workspace's own state", async () => {
+  // With runners, another config means another Pod, which has never seen the old backend.
+  test.concurrent.skipIf(isInPods)("touches only the Workspace's own state", async () => {
     const { tenant, ledger } = await setUp(cluster, namespacedScope);
     const [old, next] = await Promise.all(
       ['old', 'new'].map((name) => tenant.config({ configuration: tenant.kubernetesBackend(name) })),

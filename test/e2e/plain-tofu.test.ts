@@ -268,7 +268,7 @@ describe('a plan whose values change each time', () => {
   });
 
   const age = (workspace) => {
-    const plans = join(cluster.provider.workRoot, 'private', workspace.uid, 'plans');
+    const plans = join(workspace.directory, '../private', workspace.uid, 'plans');
     const then = new Date(Date.now() - 3_601_000);
     for (const name of readdirSync(plans)) utimesSync(join(plans, name), then, then);
   };

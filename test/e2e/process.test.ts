@@ -15,6 +15,7 @@ import {
   clusterScope,
   eventually,
   isAlive,
+  isInPods,
   namespacedScope,
   type Provider,
   providerExecutable,
@@ -183,25 +184,29 @@ test('--plan-only neither applies nor destroys', async () => {
 
 const LEASE = `/apis/coordination.k8s.io/v1/namespaces/${providerNamespace}/leases/crossplane-leader-election-provider-opentofu`;
 
-test('only the leader works; it hands over when it stops, and interrupts its runs when deposed', async () => {
-  const first = await cluster.startProvider({ args: ['-l'] });
-  await eventually(() => expect(first.lines('elected leader')).toHaveLength(1));
-  const second = await cluster.startProvider({ env: { LEADER_ELECTION: 'true' }, args: SERVING });
-  const tenant = await cluster.tenant(namespacedScope);
-  await (await tenant.workspace({ module: '' })).ready();
-  expect(second.calls().filter(({ command }) => command !== 'version')).toEqual([]);
-  expect((await get(second, '/readyz')).status).toBe(200);
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)(
+  'only the leader works; it hands over when it stops, and interrupts its runs when deposed',
+  async () => {
+    const first = await cluster.startProvider({ args: ['-l'] });
+    await eventually(() => expect(first.lines('elected leader')).toHaveLength(1));
+    const second = await cluster.startProvider({ env: { LEADER_ELECTION: 'true' }, args: SERVING });
+    const tenant = await cluster.tenant(namespacedScope);
+    await (await tenant.workspace({ module: '' })).ready();
+    expect(second.calls().filter(({ command }) => command !== 'version')).toEqual([]);
+    expect((await get(second, '/readyz')).status).toBe(200);
 
-  expect(await first.stop()).toMatchObject({ code: 0 });
-  const ledger = new Ledger(cluster.tempDirectory());
-  const workspace = await tenant.workspace({ module: ledger.slowResource('a') });
-  await ledger.untilStarted('a');
-  expect((await cluster.api.get(LEASE)).spec).toMatchObject({ leaseDurationSeconds: 60, leaseTransitions: 1 });
-  await cluster.api.patch(LEASE, { spec: { holderIdentity: 'usurper' } });
-  expect(await second.exited).toMatchObject({ code: 1 });
-  expect(second.calls().filter(({ pid }) => isAlive(pid))).toEqual([]);
-  expect(await workspace.failure()).toContain('another pod took the leader Lease; tofu was interrupted');
-});
+    expect(await first.stop()).toMatchObject({ code: 0 });
+    const ledger = new Ledger(cluster.tempDirectory());
+    const workspace = await tenant.workspace({ module: ledger.slowResource('a') });
+    await ledger.untilStarted('a');
+    expect((await cluster.api.get(LEASE)).spec).toMatchObject({ leaseDurationSeconds: 60, leaseTransitions: 1 });
+    await cluster.api.patch(LEASE, { spec: { holderIdentity: 'usurper' } });
+    expect(await second.exited).toMatchObject({ code: 1 });
+    expect(second.calls().filter(({ pid }) => isAlive(pid))).toEqual([]);
+    expect(await workspace.failure()).toContain('another pod took the leader Lease; tofu was interrupted');
+  },
+);
 
 test('a leader that is cut off gives up before its successor starts', async ({ onTestFinished }) => {
   const [direct, relayed] = [new KubeConfig(), new KubeConfig()];

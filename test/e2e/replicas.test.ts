@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import {
   clusterScope,
   eventually,
+  isInPods,
   namespacedScope,
   type Provider,
   providerNamespace,
@@ -34,48 +35,52 @@ async function served(provider: Provider): Promise<number> {
   );
 }
 
-test('replicas share the Workspaces, and those of a lost one go on elsewhere with state and approval intact', async () => {
-  const replicas = [await cluster.startProvider({ args: SHARDED }), await cluster.startProvider({ args: SHARDED })];
-  await seesReplicas(replicas, 2);
-  const tenants = [await cluster.tenant(clusterScope), await cluster.tenant(namespacedScope)];
-  const ledger = new Ledger(cluster.tempDirectory());
-  const config = await tenants[0].config();
-  const workspaces = [];
-  // Until each replica has two, however the names happen to hash.
-  const shareOf = (provider: Provider) => workspaces.filter(({ uid }) => provider.calls(uid).length > 0);
-  while (replicas.some((replica) => shareOf(replica).length < 2)) {
-    const module = ledger.resource(`r${workspaces.length}`) + echo('v');
-    workspaces.push(await tenants[workspaces.length % 2].workspace({ module, vars: vars({ v: '1' }) }));
-    await workspaces.at(-1).ready();
-  }
-  expect(replicas.flatMap(shareOf)).toHaveLength(workspaces.length);
-  await eventually(async () =>
-    expect(await Promise.all(replicas.map(served))).toEqual(replicas.map((replica) => shareOf(replica).length)),
-  );
-  expect(replicas.flatMap((replica) => replica.lines('elected leader'))).toHaveLength(1);
+// It tells the replicas apart by their tofu processes. The fault campaign shards with runners.
+test.skipIf(isInPods)(
+  'replicas share the Workspaces, and those of a lost one go on elsewhere with state and approval intact',
+  async () => {
+    const replicas = [await cluster.startProvider({ args: SHARDED }), await cluster.startProvider({ args: SHARDED })];
+    await seesReplicas(replicas, 2);
+    const tenants = [await cluster.tenant(clusterScope), await cluster.tenant(namespacedScope)];
+    const ledger = new Ledger(cluster.tempDirectory());
+    const config = await tenants[0].config();
+    const workspaces = [];
+    // Until each replica has two, however the names happen to hash.
+    const shareOf = (provider: Provider) => workspaces.filter(({ uid }) => provider.calls(uid).length > 0);
+    while (replicas.some((replica) => shareOf(replica).length < 2)) {
+      const module = ledger.resource(`r${workspaces.length}`) + echo('v');
+      workspaces.push(await tenants[workspaces.length % 2].workspace({ module, vars: vars({ v: '1' }) }));
+      await workspaces.at(-1).ready();
+    }
+    expect(replicas.flatMap(shareOf)).toHaveLength(workspaces.length);
+    await eventually(async () =>
+      expect(await Promise.all(replicas.map(served))).toEqual(replicas.map((replica) => shareOf(replica).length)),
+    );
+    expect(replicas.flatMap((replica) => replica.lines('elected leader'))).toHaveLength(1);
 
-  const [survivor, doomed] = replicas;
-  const [pending, changed] = shareOf(doomed);
-  await pending.update({ requireApproval: 'Always', vars: vars({ v: '2' }) });
-  const { message } = await pending.untilCondition('UpToDate', 'AwaitingApproval');
-  await doomed.stop('SIGKILL');
-  await pending.annotate(requestIn(message));
-  await changed.update({ vars: vars({ v: '2' }) });
-  for (const workspace of [pending, changed])
-    await workspace.until(({ status }) => status?.atProvider?.outputs?.v === '2');
-  expect(await served(survivor)).toBe(workspaces.length);
-  expect(ledger.entries).toEqual(workspaces.map((_, n) => `+r${n}`));
-  const newcomer = await cluster.startProvider({ args: SHARDED });
-  await seesReplicas([survivor, newcomer], 2);
-  await eventually(async () => expect((await served(survivor)) + (await served(newcomer))).toBe(workspaces.length));
-  await survivor.stop();
-  await eventually(() => expect(shareOf(newcomer)).toHaveLength(workspaces.length));
-  await tenants[0].workspace({ module: '' }, { config });
-  await config.until(({ status }) => status?.users === 1);
-  expect(ledger.entries).toHaveLength(workspaces.length);
-  await newcomer.stop();
-  expect((await leases()).filter((name) => name.includes('replica'))).toEqual([]);
-});
+    const [survivor, doomed] = replicas;
+    const [pending, changed] = shareOf(doomed);
+    await pending.update({ requireApproval: 'Always', vars: vars({ v: '2' }) });
+    const { message } = await pending.untilCondition('UpToDate', 'AwaitingApproval');
+    await doomed.stop('SIGKILL');
+    await pending.annotate(requestIn(message));
+    await changed.update({ vars: vars({ v: '2' }) });
+    for (const workspace of [pending, changed])
+      await workspace.until(({ status }) => status?.atProvider?.outputs?.v === '2');
+    expect(await served(survivor)).toBe(workspaces.length);
+    expect(ledger.entries).toEqual(workspaces.map((_, n) => `+r${n}`));
+    const newcomer = await cluster.startProvider({ args: SHARDED });
+    await seesReplicas([survivor, newcomer], 2);
+    await eventually(async () => expect((await served(survivor)) + (await served(newcomer))).toBe(workspaces.length));
+    await survivor.stop();
+    await eventually(() => expect(shareOf(newcomer)).toHaveLength(workspaces.length));
+    await tenants[0].workspace({ module: '' }, { config });
+    await config.until(({ status }) => status?.users === 1);
+    expect(ledger.entries).toHaveLength(workspaces.length);
+    await newcomer.stop();
+    expect((await leases()).filter((name) => name.includes('replica'))).toEqual([]);
+  },
+);
 
 test('the apply of a lost replica is taken over with its journal', async () => {
   const replicas = [await cluster.startProvider({ args: SHARDED }), await cluster.startProvider({ args: SHARDED })];

@@ -1,4 +1,5 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { reservePorts } from '../../src/dev/cluster/ports.ts';
 import { readExample } from '../examples/manifests.ts';
@@ -72,6 +73,30 @@ test('turning runners on and off, or changing who may use the config, applies no
   await config.patch({ spec: { runner: null } });
   await eventually(async () => expect(await runnerOf(workspace)).toBeUndefined());
   await recheck(workspace);
+  expect([workspace.calls('apply').length, ledger.entries]).toEqual([1, ['+a']]);
+});
+
+test("a backend's state that is copied to the team's namespace is taken up there, and nothing is applied", async () => {
+  await start();
+  const { tenant, ledger } = await setUp(cluster, namespacedScope);
+  const states = await cluster.tenant(namespacedScope);
+  const before = await shared(tenant, { configuration: tenant.kubernetesBackend() });
+  const after = await shared(tenant, { configuration: states.kubernetesBackend(), runner: {} });
+  const workspace = await tenant.workspace({ module: ledger.resource('a') }, { config: before });
+  await workspace.ready();
+
+  await workspace.patch({ spec: { providerConfigRef: tenant.configRef(after) } });
+  await blocked(workspace, 'StateMissing');
+  // As the manual does it, which also replaces the empty state that the early switch has made.
+  const items = (await tenant.stateSecrets()).map(({ metadata: { name, labels, annotations }, ...secret }) => {
+    return { ...secret, apiVersion: 'v1', kind: 'Secret', metadata: { name, labels, annotations } };
+  });
+  const copies = join(cluster.tempDirectory(), 'states.json');
+  writeFileSync(copies, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-n', states.namespace, '-f', copies]);
+  await recheck(workspace);
+  await settled(workspace);
+  expect(await runnerOf(workspace)).toBeDefined();
   expect([workspace.calls('apply').length, ledger.entries]).toEqual([1, ['+a']]);
 });
 

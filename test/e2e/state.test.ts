@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
-import { clusterScope, eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { clusterScope, eventually, isInPods, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { ENCRYPTION, echo, vars } from '../support/modules.ts';
 import { requestIn, STORE_PATH, stored } from '../support/records.ts';
 import { blocked, deleted, FINALIZER, loseDisk, setUp, whilePaused } from '../support/steps.ts';
@@ -233,26 +233,30 @@ test.concurrent('a Workspace that was refused a state may not begin by deleting 
   expect((await other.ready()).status.atProvider.lastApply).toMatchObject({ add: 1, destroy: 1 });
 });
 
-test.concurrent('two inherited Workspaces on one state both wait, until one is deleted, which destroys nothing', async () => {
-  const [{ tenant, ledger }, other] = [await setUp(cluster, namespacedScope), await cluster.tenant(namespacedScope)];
-  const [module, name, backend] = [ledger.resource('a'), 'twin', { configuration: tenant.kubernetesBackend() }];
-  const maker = await tenant.workspace(
-    { module },
-    { name, config: await tenant.config(backend), spec: tenant.orphanSpec, connectionSecret: false },
-  );
-  await maker.ready();
-  await deleted(maker);
-  await eventually(async () => expect((await stored(cluster, maker)).secrets).toEqual([]));
-  const annotations = { 'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z' };
-  const one = await tenant.workspace({ module }, { name, annotations, config: await tenant.config(backend) });
-  await one.ready();
-  const two = await other.workspace({ module }, { name, annotations, config: await other.config(backend) });
-  for (const twin of [one, two]) await blocked(twin, 'StateConflict');
-  await deleted(one);
-  await two.annotate({ nudge: '1' });
-  await two.ready();
-  expect(ledger.entries).toEqual(['+a']);
-});
+// A runner Pod refuses the local backend.
+test.concurrent.skipIf(isInPods)(
+  'two inherited Workspaces on one state both wait, until one is deleted, which destroys nothing',
+  async () => {
+    const [{ tenant, ledger }, other] = [await setUp(cluster, namespacedScope), await cluster.tenant(namespacedScope)];
+    const [module, name, backend] = [ledger.resource('a'), 'twin', { configuration: tenant.kubernetesBackend() }];
+    const maker = await tenant.workspace(
+      { module },
+      { name, config: await tenant.config(backend), spec: tenant.orphanSpec, connectionSecret: false },
+    );
+    await maker.ready();
+    await deleted(maker);
+    await eventually(async () => expect((await stored(cluster, maker)).secrets).toEqual([]));
+    const annotations = { 'crossplane.io/external-create-succeeded': '2026-01-01T00:00:00Z' };
+    const one = await tenant.workspace({ module }, { name, annotations, config: await tenant.config(backend) });
+    await one.ready();
+    const two = await other.workspace({ module }, { name, annotations, config: await other.config(backend) });
+    for (const twin of [one, two]) await blocked(twin, 'StateConflict');
+    await deleted(one);
+    await two.annotate({ nudge: '1' });
+    await two.ready();
+    expect(ledger.entries).toEqual(['+a']);
+  },
+);
 
 test.concurrent('a Workspace that is restored before its record waits for it, and goes on', async () => {
   const { tenant, ledger } = await setUp(cluster, namespacedScope);
@@ -435,7 +439,8 @@ test.concurrent('the provider versions that tofu chose survive the disk', async 
   expect(readFileSync(join(workspace.directory, '.terraform.lock.hcl'), 'utf8')).toMatch(/version += "3.6.3"/);
 });
 
-test.concurrent('a state that the backend refuses is kept, and nothing is made twice', async () => {
+// A runner Pod refuses the local backend.
+test.concurrent.skipIf(isInPods)('a state that the backend refuses is kept, and nothing is made twice', async () => {
   const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const config = await tenant.config({ configuration: tenant.kubernetesBackend() });
   const tooLarge =

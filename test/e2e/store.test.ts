@@ -112,29 +112,26 @@ test.for([
   await meanwhile({ handle, other });
   const never = new AbortController().signal;
   const managed = { workspace, record, editor: new Editor(client, familyOf(workspace.metadata).workspace, workspace) };
-  const module = { tofu: { signals: { plans: never } }, tofuWorkspace: 'w', lockSignatures: [] };
+  const module = { tofu: { session: {}, signals: { plans: never } }, tofuWorkspace: 'w', lockSignatures: [] };
   const host = { process: self, claimTtlMs: 60_000, shutdown: never };
-  const request = { operation: 'apply', before: NO_STATE, spending: [spendApproval('plan')] };
-  const { next = 'claimed' } = await claimRun(managed, module, host, request);
+  const request = { goal: { operation: 'update' }, before: NO_STATE };
+  const { next = 'claimed' } = await claimRun(managed, module, host, request, spendApproval('plan'));
   expect(next).toBe(result);
   await other.reload();
   const { run, approvals, nothingToDestroy } = other.value;
   expect([run, approvals, !nothingToDestroy].map(Boolean)).toEqual(Array(3).fill(next === 'claimed'));
 });
 
+function claimOn(record) {
+  const run = { id: randomUUID(), operation: 'apply', who: [], startedAt: new Date().toISOString() };
+  return new RunClaim(run, { record, process: self, ttlMs: 60_000, state: NO_STATE, hasBackend: true, onRenewed() {} });
+}
+
 /** The claim of a run with a backend, which another pod has closed since. */
 async function claimClosedBySuccessor(name: string) {
   const pod = disk({ name });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claim = new RunClaim({
-    record,
-    process: self,
-    ttlMs: 60_000,
-    operation: 'apply',
-    state: NO_STATE,
-    hasBackend: true,
-    lockSignatures: [],
-  });
+  const claim = claimOn(record);
   await claim.acquire(() => true);
   await successor.reload();
   await successor.update((value) => Object.assign(value, { run: undefined }));
@@ -178,8 +175,6 @@ test("a time-out that fires after a freeze does not let tofu save over a success
 test('a refund gives back what its own run spent, and nothing that a successor has spent since', async () => {
   const pod = disk({ name: 'refund' });
   const [{ record }, { record: successor }] = [await pod.open(), await pod.open()];
-  const claimOn = (on) =>
-    new RunClaim({ record: on, process: self, ttlMs: 60_000, operation: 'apply', state: NO_STATE, lockSignatures: [] });
   const [first, second] = [claimOn(record), claimOn(successor)];
   await first.acquire(() => true, spendApproval('first'));
   await successor.reload();
@@ -228,7 +223,11 @@ test.for([
   const log = pino({ enabled: false });
   const runner = await LocalRunner.start({ controller: self, claimTtlMs: 60_000 }, log);
   vi.unstubAllEnvs();
-  const cleanup = new WorkdirCleanup({ client, store: new Store(client, providerNamespace), host: { runner, log } });
+  const cleanup = new WorkdirCleanup({
+    client,
+    store: new Store(client, providerNamespace),
+    host: { runner, log, pods: { removeDirectory() {} } },
+  });
   cleanup.add('default/gone', uid);
   expect([await cleanup.cleanUp('default/gone'), existsSync(workdir.path)]).toEqual([true, stays]);
 });

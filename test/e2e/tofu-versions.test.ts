@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { Repository } from '../servers/git.ts';
-import { ensureTools, isTofuBefore, namespacedScope, pins, useCluster } from '../support/index.ts';
+import { ensureTools, isInPods, isTofuBefore, namespacedScope, pins, useCluster } from '../support/index.ts';
 import { requestIn } from '../support/records.ts';
 import { deleted, held, recheck, settled, setUp } from '../support/steps.ts';
 
@@ -83,13 +83,17 @@ describe('with a later patch in place of the one that release 1.0 had', () => {
     expect(await workspace.failure()).toMatch(/version.* Installed are /);
   });
 
-  test.concurrent('a binary before 1.8 is a warning at the start, and an error when chosen', async () => {
-    expect(cluster.provider.logs('too old')).toMatchObject([
-      { level: 'warn', msg: expect.stringContaining('tofu 1.7.10') },
-    ]);
-    const { workspace } = await local({}, { tofuVersion: '1.7' });
-    expect(await workspace.failure()).toMatch(/tofu 1.7.10 .* is too old: the provider needs 1.8 or later/);
-  });
+  // Under --isolation=required the provider looks for no tofu.
+  test.concurrent.skipIf(isInPods)(
+    'a binary before 1.8 is a warning at the start, and an error when chosen',
+    async () => {
+      expect(cluster.provider.logs('too old')).toMatchObject([
+        { level: 'warn', msg: expect.stringContaining('tofu 1.7.10') },
+      ]);
+      const { workspace } = await local({}, { tofuVersion: '1.7' });
+      expect(await workspace.failure()).toMatch(/tofu 1.7.10 .* is too old: the provider needs 1.8 or later/);
+    },
+  );
 });
 
 // conda-forge has no 1.12, so these need TOFU_BIN or TOFU_VERSION.
