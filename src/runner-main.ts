@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { messageOf } from './common/errors.ts';
+import { every } from './common/timers.ts';
 import { keepHeapSmall } from './process/heap.ts';
 import { createLogger } from './process/log.ts';
 import { Shutdown } from './process/shutdown.ts';
@@ -16,6 +17,8 @@ import { findBinaries, listVersions } from './runner/tofu/binaries.ts';
 // The program of a runner Pod. Only the provider starts it, with its settings as one JSON argument.
 
 const DRAIN_INTERVAL_MS = 100;
+const FORGOTTEN_CLAIMS = 6;
+const MIN_FORGOTTEN_MS = 15_000;
 
 async function main(): Promise<void> {
   keepHeapSmall();
@@ -41,7 +44,11 @@ async function main(): Promise<void> {
   await once(listener.listen({ host, port: RUNNER_PORT }), 'listening');
   log.info({ tofu: listVersions(binaries), capacity }, 'runner started');
 
-  if (!shutdown.plans.aborted) await once(shutdown.plans, 'abort');
+  // After a change of its flags or an uninstall, no provider would ever delete this Pod.
+  const patienceMs = Math.max(FORGOTTEN_CLAIMS * settings.claimTtlMs, MIN_FORGOTTEN_MS);
+  await every(1000, shutdown.plans, async () => {
+    if (server.isIdle && server.forgottenMs > patienceMs) shutdown.begin('no provider calls any more', 0);
+  });
   log.info('shutting down');
   // What only this Pod has is offered to the provider until the kubelet ends the wait.
   while (!server.isIdle) await delay(DRAIN_INTERVAL_MS);

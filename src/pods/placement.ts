@@ -51,6 +51,8 @@ export interface PodFacts {
   state: PodState;
   /** Whether a Workspace waits for a Pod of its team. */
   isAwaited: boolean;
+  /** Whether it has just been told to go, so that another team gets a Pod. */
+  isMakingWay: boolean;
   lastUsedAt: number;
 }
 
@@ -68,7 +70,7 @@ export function limitFor<Pod extends PodFacts>(
   const isTenantFull = ofTenant.length >= MAX_TENANT_PODS;
   if (!isTenantFull && counted.length < maxRunners) return undefined;
   const crowd = isTenantFull ? ofTenant : counted;
-  const mayTake = !crowd.some((pod) => pod.team === team || (pod.state === 'leaving' && !pod.isAwaited));
+  const mayTake = !crowd.some((pod) => pod.team === team || pod.isMakingWay);
   const idle = crowd.filter(({ state, isAwaited }) => (state === 'idle' || state === 'stuck') && !isAwaited);
   const yielding = mayTake ? idle.sort((a, b) => a.lastUsedAt - b.lastUsedAt)[0] : undefined;
   return { limit: isTenantFull ? 'tenant' : 'all', yielding };

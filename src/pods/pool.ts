@@ -118,7 +118,7 @@ export class RunnerPods {
       throw new NoRunner('its config has spec.runner, but the provider has no --runner-namespace');
     const image = runner.image || (await this.#defaultImage());
     const [key, name] = [keyOf(directory.owner), { namespace: directory.owner.namespace, config }];
-    const template = templateFor(name, { ...runner, image }, this.#podOptions);
+    const template = templateFor(name, runner, image, this.#podOptions);
     const team = this.#teams.get(template.team) ?? new Team(name, template);
     for (const other of this.#teams.values()) if (other !== team) other.withdraw(key);
     this.#teams.set(template.team, team);
@@ -200,15 +200,22 @@ export class RunnerPods {
       isTenantConfig: namespace !== '' && config.kind === 'ProviderConfig',
     });
     const existing = this.#registry.pods.map((pod) => {
-      const { view, state, lastUsedAt } = pod;
-      return { ...view, state, lastUsedAt, isAwaited: this.#teams.has(view.team), pod };
+      const { view, state, lastUsedAt, isMakingWay } = pod;
+      return { ...view, state, lastUsedAt, isMakingWay, isAwaited: this.#teams.has(view.team), pod };
     });
     const coming = [...this.#coming.values()].map((each) => {
-      return { ...factsOf(each), state: 'starting' as const, lastUsedAt: 0, isAwaited: true, pod: undefined };
+      return {
+        ...factsOf(each),
+        state: 'starting' as const,
+        lastUsedAt: 0,
+        isMakingWay: false,
+        isAwaited: true,
+        pod: undefined,
+      };
     });
     const full = limitFor(factsOf(team), [...existing, ...coming], maxRunners);
     if (full) {
-      full.yielding?.pod?.dismiss();
+      full.yielding?.pod?.makeWay();
       const message =
         full.limit === 'all'
           ? `all ${maxRunners} runner Pods that --max-runners allows are in use`

@@ -96,7 +96,7 @@ export class PodRegistry {
   }
 
   #note(view: PodView): RunnerPod {
-    const pod = this.#known.get(view.uid) ?? new RunnerPod(view, this.#surroundings);
+    const pod = this.#known.get(view.uid) ?? new RunnerPod(view, this.#surroundings, this.isListed);
     const isFailedStart = view.failure && !pod.view.failure && !pod.hasServed && !pod.isLeaving;
     this.#known.set(view.uid, pod);
     pod.update(view);

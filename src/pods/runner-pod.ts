@@ -7,6 +7,7 @@ import { keyOf } from '../kube/objects.ts';
 import { PODS } from '../kube/resources.ts';
 import { RunnerLost } from '../runner/protocol/pod.ts';
 import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
+import { Allowance } from '../runner/remote/budget.ts';
 import type { RunnerStatus } from '../runner/remote/messages.ts';
 import { RemoteRunner } from '../runner/remote/remote-runner.ts';
 import { ensureKeys, type PodKeys } from './keys.ts';
@@ -23,7 +24,10 @@ const PATIENCE_MS = 30_000;
 const SLOW_START_MS = 120_000;
 /** About how long a kubelet takes to report that a container has ended. */
 const EXPLAIN_MS = 3000;
-
+/** About how long an idle Pod takes to go. If it takes longer, another is asked. */
+const MAKING_WAY_MS = 10_000;
+/** About how long a rollout of the provider takes. */
+const NEW_MS = 300_000;
 /** Time to save the state of a run that has just ended. A runner that is silent must not hold up a shutdown. */
 const SHUTDOWN_MS = 10_000;
 
@@ -44,6 +48,8 @@ export interface PodSurroundings {
 export class RunnerPod {
   readonly #surroundings: PodSurroundings;
   readonly #firstSeenAt = performance.now();
+  readonly #wasSeenCreated: boolean;
+  readonly #allowance = new Allowance();
   #view: PodView;
   #isGone = false;
   #keys: PodKeys | undefined;
@@ -57,10 +63,12 @@ export class RunnerPod {
   #executions = 0;
   #lastUsedAt = performance.now();
   #dismissedAt: number | undefined;
+  #madeWayAt = Number.NEGATIVE_INFINITY;
   #hasServed = false;
   #wakeUp = new AbortController();
 
-  constructor(view: PodView, surroundings: PodSurroundings) {
+  constructor(view: PodView, surroundings: PodSurroundings, wasSeenCreated: boolean) {
+    this.#wasSeenCreated = wasSeenCreated;
     this.#view = view;
     this.#surroundings = surroundings;
   }
@@ -85,6 +93,15 @@ export class RunnerPod {
 
   get lastUsedAt(): number {
     return this.#lastUsedAt;
+  }
+
+  /** Whether it was made a short while ago, and since this process began. */
+  get isNew(): boolean {
+    return this.#wasSeenCreated && performance.now() - this.#firstSeenAt < NEW_MS;
+  }
+
+  get isMakingWay(): boolean {
+    return performance.now() - this.#madeWayAt < MAKING_WAY_MS;
   }
 
   get isLeaving(): boolean {
@@ -151,6 +168,11 @@ export class RunnerPod {
     this.#wakeUp.abort();
   }
 
+  makeWay(): void {
+    if (!this.#dismissedAt) this.#madeWayAt = performance.now();
+    this.dismiss();
+  }
+
   /** Keeps asking for its status, and protects, retires and deletes it. */
   async attend(): Promise<void> {
     const { stop, log, onChange } = this.#surroundings;
@@ -213,7 +235,7 @@ export class RunnerPod {
     const { namespace, name, uid, address } = this.#view;
     if (!address || this.#isGone) throw new Error('it is not running');
     const link = { key: (await this.#ensureKeys()).connection, claimTtlMs: this.#surroundings.claimTtlMs };
-    const runner = await RemoteRunner.connect({ namespace, name, uid }, address, link);
+    const runner = await RemoteRunner.connect({ namespace, name, uid }, address, link, this.#allowance);
     runner.onDisconnect(() => {
       this.#runner = undefined;
       this.#status = undefined;

@@ -114,8 +114,11 @@ export class Team {
     return isProblem ? message : undefined;
   }
 
-  #isOutdated({ view }: RunnerPod): boolean {
-    return view.template !== this.template.hash || Number(view.name.split('-').at(-1)) >= this.template.maxPods;
+  #isOutdated({ view, isNew }: RunnerPod): boolean {
+    const { hash, providerHash, maxPods } = this.template;
+    if (view.template !== hash || Number(view.name.split('-').at(-1)) >= maxPods) return true;
+    // A new one comes from a replica with other settings. If each replaced the other's at once, neither would ever run.
+    return view.providerHash !== providerHash && (!isNew || view.obstacle !== undefined);
   }
 
   #nameForNewPod(): string | undefined {

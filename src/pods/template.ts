@@ -14,6 +14,7 @@ export const NAMESPACE_LABEL = `${PREFIX}namespace`;
 export const APPLYING_LABEL = `${PREFIX}applying`;
 export const CONFIG_ANNOTATION = `${PREFIX}config`;
 export const TEMPLATE_ANNOTATION = `${PREFIX}template`;
+export const PROVIDER_ANNOTATION = `${PREFIX}provider-settings`;
 export const IDLE_ANNOTATION = `${PREFIX}idle-timeout`;
 export const SECRET_ANNOTATION = `${PREFIX}key-secret`;
 export const CONTAINER = 'runner';
@@ -26,6 +27,7 @@ const KEY_DIRECTORY = '/var/run/secrets/opentofu';
 /** After the grace of its applies, a runner interrupts them, and waits for the provider to take their states. */
 const HANDOVER_SECONDS = 90;
 const MAX_NAME_PREFIX = 36;
+const LASTING_VOLUMES = ['persistentVolumeClaim', 'nfs', 'csi'];
 
 /** The Workspaces of one namespace that use one config. They alone share Pods. */
 export interface TeamName {
@@ -46,8 +48,10 @@ export interface PodOptions {
 
 export interface Template {
   team: string;
-  /** Changes with all that goes into the Pod. */
+  /** Changes with all that the config puts into the Pod. */
   hash: string;
+  /** Changes with the rest, on which replicas can differ during a rollout. */
+  providerHash: string;
   /** One for each Pod that the team may have, so that replicas cannot make more between them. */
   nameOf(ordinal: number): string;
   maxPods: number;
@@ -58,11 +62,11 @@ export function teamIdOf({ namespace, config }: TeamName, group: string): string
   return fingerprint(namespace, config.kind, config.name, group).slice(0, 16);
 }
 
-export function templateFor(name: TeamName, runner: RunnerSpec & { image: string }, options: PodOptions): Template {
+export function templateFor(name: TeamName, runner: RunnerSpec, image: string, options: PodOptions): Template {
   const { maxPods = DEFAULT_MAX_PODS, ...spec } = runner;
   const { namespace, config } = name;
   const team = teamIdOf(name, options.group);
-  const hash = fingerprint(canonicalJson([spec, options]));
+  const [hash, providerHash] = [fingerprint(canonicalJson(spec)), fingerprint(canonicalJson([image, options]))];
   const prefix = [namespace, config.name]
     .filter(Boolean)
     .join('-')
@@ -83,12 +87,14 @@ export function templateFor(name: TeamName, runner: RunnerSpec & { image: string
       ...annotations,
       [CONFIG_ANNOTATION]: `${config.kind}/${config.name}`,
       [TEMPLATE_ANNOTATION]: hash,
+      [PROVIDER_ANNOTATION]: providerHash,
       [IDLE_ANNOTATION]: spec.idleTimeout ?? DEFAULT_IDLE_TIMEOUT,
     },
   };
   return {
     team,
     hash,
+    providerHash,
     maxPods,
     nameOf: (ordinal) => `${prefix.slice(0, MAX_NAME_PREFIX)}-${team}-${ordinal}`,
     podFor: (podName, secretName) => ({
@@ -97,13 +103,22 @@ export function templateFor(name: TeamName, runner: RunnerSpec & { image: string
         name: podName,
         annotations: { ...metadata.annotations, [SECRET_ANNOTATION]: secretName },
       },
-      spec: podSpecOf(spec, options, secretName),
+      spec: podSpecOf({ ...spec, image }, options, secretName),
     }),
   };
 }
 
 export function idleMsIn(annotations: Record<string, string>): number {
   return parseDuration(annotations[IDLE_ANNOTATION] ?? DEFAULT_IDLE_TIMEOUT) ?? 0;
+}
+
+/** Whether a file is written to a volume that stays when the Pod goes. */
+export function outlastsPod(file: string, { volumes = [], volumeMounts = [] }: RunnerSpec = {}): boolean {
+  const [mount] = volumeMounts
+    .filter(({ mountPath }) => file.startsWith(String(mountPath).replace(/\/*$/, '/')))
+    .sort((a, b) => String(b.mountPath).length - String(a.mountPath).length);
+  const volume = mount && !mount.readOnly && volumes.find(({ name }) => name === mount.name);
+  return Boolean(volume && LASTING_VOLUMES.some((type) => type in volume));
 }
 
 /** The label is for a PodDisruptionBudget. The autoscalers go by annotations of their own. */

@@ -7,6 +7,7 @@ import {
   CONTAINER,
   idleMsIn,
   NAMESPACE_LABEL,
+  PROVIDER_ANNOTATION,
   SECRET_ANNOTATION,
   TEAM_LABEL,
   TEMPLATE_ANNOTATION,
@@ -42,6 +43,7 @@ export interface PodView extends PodReference {
   /** Whether its config is one that a tenant can write. */
   isTenantConfig: boolean;
   template: string;
+  providerHash: string;
   secretName: string;
   idleMs: number;
   isProtected: boolean;
@@ -83,6 +85,7 @@ export function viewOf({ metadata, status = {} }: Pod): PodView {
     teamNamespace: labels[NAMESPACE_LABEL] ?? '',
     isTenantConfig: Boolean(labels[NAMESPACE_LABEL] && annotations[CONFIG_ANNOTATION]?.startsWith('ProviderConfig/')),
     template: annotations[TEMPLATE_ANNOTATION] ?? '',
+    providerHash: annotations[PROVIDER_ANNOTATION] ?? '',
     secretName: annotations[SECRET_ANNOTATION] ?? '',
     idleMs: idleMsIn(annotations),
     isProtected: labels[APPLYING_LABEL] === 'true',

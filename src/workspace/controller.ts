@@ -189,6 +189,9 @@ export class WorkspaceController {
       this.#options.services.log.warn({ workspace: key, problem: messageOf(error) }, 'cannot reconcile');
       const cache = this.#served.get(key);
       return { urgency: 'retry', afterMs: cache ? backoffMs(++cache.failures) : CLEANUP_RETRY_MS };
+    } finally {
+      // A reconcile that was dismissed while it ran may have asked for a Pod since.
+      if (!this.#served.has(key)) this.#options.services.host.pods.withdraw(key);
     }
   }
 

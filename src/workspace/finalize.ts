@@ -20,7 +20,7 @@ import { endPendingMove, protectNamesake } from './moves/receive.ts';
 import { noteMoves, waitForSuccessors, waitingSuccessors } from './moves/successors.ts';
 import { observe } from './plan/observe.ts';
 import { warnOfUnrecorded } from './run/recovery.ts';
-import { type Recovered, recoverPreviousRun, withModule } from './shared-steps.ts';
+import { type Recovered, recoverPreviousRun, stopAfterRun, withModule } from './shared-steps.ts';
 
 /** Ours, and the garbage collector's, which may itself be waiting for something that goes only after the destroy. */
 const NOT_WAITED_FOR = [MANAGED_FINALIZER, 'foregroundDeletion', 'orphan'];
@@ -28,7 +28,7 @@ const NOT_WAITED_FOR = [MANAGED_FINALIZER, 'foregroundDeletion', 'orphan'];
 /** The reconcile of a deleted Workspace: destroy or orphan, then let the object go. */
 export async function* finalize(context: Context): Steps<Outcome> {
   const { workspace, permissions, peers } = context;
-  if (!hasFinalizer(workspace)) return { next: 'stop' };
+  if (!hasFinalizer(workspace)) return yield* stopAfterRun(context, {});
   if (!permissions.destroy) return yield* orphan(context);
   const recovered = yield* inStage('connect', recoverWithMoves(context));
   if ('next' in recovered) return recovered;

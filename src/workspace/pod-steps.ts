@@ -3,7 +3,9 @@ import { findCause } from '../common/errors.ts';
 import { Failure } from '../crossplane/failure.ts';
 import { NoRunner } from '../pods/pool.ts';
 import type { Unavailable } from '../pods/team.ts';
+import { outlastsPod } from '../pods/template.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
+import type { ModuleInfo } from '../runner/protocol/module.ts';
 import { RunnerLost } from '../runner/protocol/pod.ts';
 import { attachToRun } from './apply/attach.ts';
 import type { Context } from './context.ts';
@@ -37,7 +39,14 @@ export async function* openInPod(
   if (record.value.run && !record.value.run.ended) return { next: 'soon' };
   if (!(await collectLateRun(record, session))) return tofu;
   await flushChangedState(record, session);
-  return { next: 'again' };
+  return { next: 'soon' };
+}
+
+export function requireLastingState({ stateFile }: ModuleInfo, runner: RunnerSpec | undefined): void {
+  if (stateFile && !outlastsPod(stateFile, runner))
+    throw new Error(
+      `with backend "local" the state would go with the runner Pod, since ${stateFile} is on no volume of spec.runner that lasts. Remove the block, and the provider keeps the state, or set its path and workspace_dir`,
+    );
 }
 
 /** Like a wait for a slot, that of a drift check or a retry shows only if it is more than a queue. */

@@ -1,5 +1,4 @@
 import { Failure } from '../crossplane/failure.ts';
-import { ignoreUnlessOutage } from '../kube/client.ts';
 import { markAdmitted } from './apply/annotations.ts';
 import { converge, settle } from './apply/converge.ts';
 import { publishOutputs } from './apply/outputs.ts';
@@ -20,13 +19,14 @@ import { accountForMove, defaultExternalName, endPendingMove, receiveState } fro
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
 import { observe } from './plan/observe.ts';
 import { keepProposal, proposePlan } from './plan/proposal.ts';
-import { finishRun, recoverPreviousRun, withModule } from './shared-steps.ts';
+import { recoverPreviousRun, stopAfterRun, withModule } from './shared-steps.ts';
 
 /** One reconcile of a Workspace. */
 export async function* reconcile(context: Context): Steps<Outcome> {
   const { workspace, permissions, peers } = context;
-  if (permissions.paused) return yield* inStage('connect', confirmPause(context));
-  if (permissions.problem) return { next: 'stop', synced: new Failure('policies', permissions.problem) };
+  if (permissions.paused) return yield* stopAfterRun(context, { synced: 'paused' });
+  if (permissions.problem)
+    return yield* stopAfterRun(context, { synced: new Failure('policies', permissions.problem) });
   if (workspace.metadata.deletionTimestamp) return yield* finalize(context);
 
   const recovered = yield* inStage('connect', recoverPreviousRun(context));
@@ -81,20 +81,6 @@ async function* keepApplied(
         replacing,
       });
   }
-}
-
-/**
- * People begin to work by hand once a pause is confirmed, so no pod may be applying by then. If the record is damaged,
- * no pod can be running it, and the pause is confirmed so that someone can repair it.
- */
-async function* confirmPause(context: Context): Steps<Outcome> {
-  let busy: Outcome | undefined;
-  try {
-    busy = yield* finishRun(context, await context.load());
-  } catch (error) {
-    ignoreUnlessOutage(error);
-  }
-  return busy ?? { next: 'stop', synced: 'paused' };
 }
 
 async function* followMoves(managed: Managed, { peers, host }: Context): Steps<Outcome | undefined> {

@@ -1,4 +1,5 @@
 import { wrapError } from '../common/errors.ts';
+import { ignoreUnlessOutage } from '../kube/client.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
 import { hasState } from '../state/record/record.ts';
 import { dropRecorded } from '../state/transitions/runs.ts';
@@ -10,11 +11,11 @@ import { gatherInputs } from './inputs/gather.ts';
 import { inStage, inStatus, type Steps } from './model/findings.ts';
 import { isOvertaken } from './model/last-state.ts';
 import type { Managed } from './model/managed.ts';
-import type { Outcome } from './model/outcome.ts';
+import type { Outcome, Verdict } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
-import { attachInPod, handleRunnerError, openInPod } from './pod-steps.ts';
+import { attachInPod, handleRunnerError, openInPod, requireLastingState } from './pod-steps.ts';
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
@@ -49,8 +50,19 @@ export async function* recoverPreviousRun(context: Context): Steps<Recovered | O
   return (yield* flush(managed, tofu)) ?? { managed, tofu };
 }
 
+/**
+ * Ends the reconciles of a Workspace that may do nothing, once no pod is applying: people begin to work by hand when a
+ * pause is confirmed, and a runner Pod keeps its state until someone attaches. If the record is damaged, no pod can be
+ * running it, and the verdict is given so that someone can repair it.
+ */
+export async function* stopAfterRun(context: Context, verdict: Verdict): Steps<Outcome> {
+  const managed = yield* inStage('connect', context.load().catch(ignoreUnlessOutage));
+  const busy = managed && (yield* inStage('connect', finishRun(context, managed)));
+  return busy ?? { ...verdict, next: 'stop' };
+}
+
 /** Follows a run that is going on in a runner Pod, or says how to wait for any other. Gives nothing if there is none. */
-export async function* finishRun(context: Context, managed: Managed): Steps<Outcome | undefined> {
+async function* finishRun(context: Context, managed: Managed): Steps<Outcome | undefined> {
   return (yield* attachInPod(context, managed)) ?? (yield* waitForRun(managed, context.host, context.cache));
 }
 
@@ -118,10 +130,7 @@ async function* prepare(
   } catch (error) {
     throw explainInitLock(error);
   }
-  if (prepared.backend === 'local' && session.inPod && !config.spec.runner?.volumeMounts?.length)
-    throw new Error(
-      'with backend "local" the state would go with the runner Pod. Remove the block, and the provider keeps the state, or put its path on a volume of spec.runner',
-    );
+  if (session.inPod) requireLastingState(prepared, config.spec.runner);
   return prepared;
 }
 

@@ -28,7 +28,8 @@ test('a runner that answers with nonsense, too much or nothing harms only its ow
     nonsense: 'its answer to localStateNote is not valid (tofuWorkspace)',
     garbage: 'a message is not JSON',
     huge: 'larger than the limit of 16 MiB',
-    endless: 'it has sent more than 16 MiB of values to mask',
+    intricate: 'has over a million values',
+    endless: 'would take more than 256 MiB to hold',
     resets: 'lost touch with runner Pod',
   };
   await Promise.all(

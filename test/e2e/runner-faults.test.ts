@@ -77,6 +77,27 @@ test('a pause is confirmed only when the apply that outlived its controller has 
   expect((await stored(cluster, workspace)).state()).toContain('"slow"');
 });
 
+test('an apply is attached to although its Workspace has since got policies that are not supported', async () => {
+  const old = await start();
+  const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own');
+  await old.stop('SIGKILL');
+  await workspace.patch({ spec: { managementPolicies: ['Create'] } });
+  await start();
+  await workspace.untilEvent('RunAttached');
+  ledger.release('slow');
+  expect(await workspace.failure()).toContain('managementPolicies');
+  expect((await stored(cluster, workspace)).state()).toContain('"slow"');
+});
+
+test('a runner that no provider calls any more ends by itself', async () => {
+  const provider = await start('--claim-ttl=3s');
+  const tenant = await cluster.tenant(namespacedScope);
+  await (await tenant.workspace({ module: '' })).ready();
+  const { daemon } = runnerOf(tenant);
+  await provider.stop();
+  expect(await daemon.exited).toMatchObject({ code: 0 });
+});
+
 describe('after the claim has run out', () => {
   test('the runner has stopped tofu, and still hands over its state', async () => {
     const old = await start('--claim-ttl=3s');

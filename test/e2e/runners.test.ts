@@ -76,7 +76,7 @@ test('turning runners on and off, or changing who may use the config, applies no
   expect([workspace.calls('apply').length, ledger.entries]).toEqual([1, ['+a']]);
 });
 
-test("a backend's state that is copied to the team's namespace is taken up there, and nothing is applied", async () => {
+test("a backend's state that is copied to the team's namespace is taken up there, and nothing is made again", async () => {
   await start();
   const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const states = await cluster.tenant(namespacedScope);
@@ -96,8 +96,7 @@ test("a backend's state that is copied to the team's namespace is taken up there
   await cluster.kubectl(['apply', '--server-side', '--force-conflicts', '-n', states.namespace, '-f', copies]);
   await recheck(workspace);
   await settled(workspace);
-  expect(await runnerOf(workspace)).toBeDefined();
-  expect([workspace.calls('apply').length, ledger.entries]).toEqual([1, ['+a']]);
+  expect([await runnerOf(workspace), ledger.entries]).toEqual([expect.any(String), ['+a']]);
 });
 
 test('a namespace that is taken off the list runs nothing, loses nothing, and may orphan', async () => {
@@ -149,8 +148,19 @@ test('under --isolation=required a tenant reads nothing of the provider, which n
   await workspace.ready();
   expect(await workspace.outputs()).toMatchObject({ env: { secret: '' }, stolen: '' });
 
-  const local = await tenant.workspace({ module: 'terraform {\n backend "local" {}\n}' }, { config });
+  const data = cluster.tempDirectory();
+  const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+  const withVolume = {
+    config: await shared(tenant, { runner: { volumes, volumeMounts: [{ name: 'data', mountPath: data }] } }),
+  };
+  const backend = (setting) => ({
+    module: `terraform {\n backend "local" { ${setting} }\n}\noutput "a" { value = 1 }`,
+  });
+  const local = await tenant.workspace(backend(`path = "${data}/state"`), withVolume);
   expect(await local.failure()).toContain('the state would go with the runner Pod');
+  await local.update(backend(`workspace_dir = "${data}"`));
+  await local.ready();
+  expect(readFileSync(join(data, local.name, 'terraform.tfstate'), 'utf8')).toContain('"outputs"');
 });
 
 describe('a Pod that cannot start shows why, holds no slot, and is replaced when the config is mended', () => {
@@ -237,6 +247,12 @@ test('a team gets no more than maxPods, its runs hold no slot, and its Pods go w
   for (const name of names) ledger.release(name);
   await Promise.all(workspaces.map(settled));
   await eventually(async () => expect(await podsOf(tenant)).toEqual([]));
+  // Some of these go while their first reconcile is about to ask for a Pod.
+  for (let round = 0; round < 15; round++) {
+    const brief = await tenant.workspace({ module: '' }, options);
+    await brief.patch({ metadata: { labels: { test: 'elsewhere' } } });
+  }
+  await eventually(async () => expect(await metrics()).toContain('opentofu_runs_waiting_for_runner 0'));
   await deleted(workspaces[0]);
   expect(ledger.entries.sort()).toEqual([...names.map((name) => `+${name}`), '-r0']);
 });
@@ -270,4 +286,17 @@ test("a deleted Workspace's directory leaves its Pod, and a new image replaces a
   await eventually(async () =>
     expect((await podsOf(tenant)).map(({ spec }) => spec.containers[0].image)).toEqual(['localhost/runner:2']),
   );
+});
+
+test("replicas with different images, as in a rollout, use each other's new Pods", async () => {
+  const sharded = ['--isolation=required', '--sharding', '--debug', '--watch-label-selector=test=rollout'];
+  const replicas = [await start(...sharded), await start(...sharded, '--runner-image=localhost/runner:2')];
+  for (const replica of replicas)
+    await eventually(() => expect(replica.logs('replicas have changed').at(-1)?.replicas).toBe(2));
+  const tenant = await cluster.tenant(namespacedScope);
+  const options = { config: await shared(tenant, { runner: { maxPods: 1 } }), labels: { test: 'rollout' } };
+  const hasServed = (replica) => replica.lines(`"workspace":"${tenant.namespace}/`).length > 0;
+  while (!replicas.every(hasServed)) await (await tenant.workspace({ module: echo() }, options)).ready();
+  const containers = cluster.kubelet.containers.filter(({ name }) => name.startsWith(tenant.namespace));
+  expect(containers).toHaveLength(1);
 });

@@ -16,6 +16,12 @@ const CONDUCTS = {
   nonsense: (stream) => writeFrame(stream, { result: { tofuWorkspace: 7 } }),
   garbage: (stream) => stream.write('\0\0\0\0\x03{{{'),
   huge: (stream) => stream.write(Buffer.of(0, 0x7f, 0xff, 0xff, 0xff)),
+  intricate(stream) {
+    const body = Buffer.from(`[${'{},'.repeat(5_000_000)}{}]`);
+    const header = Buffer.alloc(5);
+    header.writeUInt32BE(body.length, 1);
+    stream.write(Buffer.concat([header, body]));
+  },
   endless: (stream) => forever(stream, { event: { type: 'secret', value: 'x'.repeat(100_000) } }),
   resets: (stream) => stream.close(constants.NGHTTP2_INTERNAL_ERROR),
   silent: () => {},

@@ -1,11 +1,14 @@
 import { PassThrough, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { matchesWildcard } from '../../src/common/wildcard.ts';
 import { LOYALTY_MS, limitFor, place } from '../../src/pods/placement.ts';
-import { templateFor } from '../../src/pods/template.ts';
+import { outlastsPod, templateFor } from '../../src/pods/template.ts';
 import { viewOf } from '../../src/pods/view.ts';
+import { Allowance, Budget } from '../../src/runner/remote/budget.ts';
 import { readFrames, writeFrame } from '../../src/runner/remote/frames.ts';
+import { HostedSession } from '../../src/runner/server/hosted-session.ts';
+import { stateFileOf } from '../../src/runner/tofu/backend.ts';
 import { requireRoomForVersion } from '../../src/state/record/versions.ts';
 import { yieldsTo } from '../../src/workspace/guards/state-conflicts.ts';
 import { Random } from '../soak/random.ts';
@@ -57,7 +60,8 @@ test.for([
   ['all are busy', [pod('a', 'busy'), pod('b', 'starting')], ['all', undefined]],
   ['the longest idle makes way', [pod('a', 'idle'), pod('b', 'idle', { lastUsedAt: 1 })], ['all', 'b']],
   ['not one that is about to be used', [pod('a', 'busy'), pod('b', 'idle', { isAwaited: true })], ['all', undefined]],
-  ['one at a time', [pod('a', 'leaving'), pod('b', 'idle')], ['all', undefined]],
+  ['one at a time', [pod('a', 'leaving', { isMakingWay: true }), pod('b', 'idle')], ['all', undefined]],
+  ['but not behind one that leaves after a long apply', [pod('a', 'leaving'), pod('b', 'idle')], ['all', 'b']],
   ['not for a second Pod', [pod('new', 'busy'), pod('b', 'idle')], ['all', undefined]],
   ["a tenant's stuck Pods count against it", ['a', 'b', 'c', 'd'].map((team) => own(team, 'stuck')), ['tenant', 'a']],
 ])('limits: %s', ([, pods, expected]) => {
@@ -92,14 +96,14 @@ test.for([
 
 test("teams never share a Pod's name, and a config cannot set the labels that say whose it is", () => {
   const options = { namespace: 'runners', group: 'all', workRoot: '/tofu', settings: { shutdownGraceMs: 0 } };
-  const runner = { image: 'i', labels: { 'opentofu.upbound.io/team': 'other' } };
+  const runner = { labels: { 'opentofu.upbound.io/team': 'other' } };
   const teams = [
     ['a', 'ProviderConfig', 'b-c'],
     ['a-b', 'ProviderConfig', 'c'],
     ['a-b', 'ClusterProviderConfig', 'c'],
     [undefined, 'ProviderConfig', 'a-b-c'],
     ['n'.repeat(63), 'ProviderConfig', 'c.'.repeat(120)],
-  ].map(([namespace, kind, name]) => templateFor({ namespace, config: { kind, name } }, runner, options));
+  ].map(([namespace, kind, name]) => templateFor({ namespace, config: { kind, name } }, runner, 'image', options));
   const names = teams.map(({ nameOf }) => nameOf(10));
   expect(new Set(names).size).toBe(teams.length);
   for (const name of names) expect(name).toMatch(/^[a-z][a-z\d-]{0,61}\d$/);
@@ -161,4 +165,49 @@ test('a record takes only so many states that nothing would prune', () => {
   const states = (count, kind) => Array.from({ length: count }, () => ({ kind }));
   requireRoomForVersion({ states: [...states(19, 'side'), ...states(5, 'earlier')] });
   expect(() => requireRoomForVersion({ states: states(20, 'side') })).toThrow('has 20 states already');
+});
+
+test.for([
+  ['a claim', { path: '/data/a' }, 'default', {}, true],
+  ['a named workspace, for which path does not count', { path: '/data/a' }, 'named', {}, false],
+  ['its workspace_dir', { workspace_dir: '/data' }, 'named', {}, true],
+  ['a path that only begins alike', { path: '/database' }, 'default', {}, false],
+  ['a read-only mount', { path: '/data/a' }, 'default', { readOnly: true }, false],
+  ['a Secret within the claim', { path: '/data/keys/a' }, 'default', {}, false],
+])('whether a local state outlasts its Pod: %s', ([, config, tofuWorkspace, more, expected]) => {
+  const runner = {
+    volumes: [
+      { name: 'data', persistentVolumeClaim: {} },
+      { name: 'keys', secret: {} },
+    ],
+    volumeMounts: [
+      { name: 'data', mountPath: '/data', ...more },
+      { name: 'keys', mountPath: '/data/keys/' },
+    ],
+  };
+  expect(outlastsPod(stateFileOf({ config }, '/tofu/uid', tofuWorkspace), runner)).toBe(expected);
+});
+
+test.for([
+  [0, false],
+  [120_000, true],
+])('an execution that a runner reads after a freeze of %i ms begins as interrupted: %s', ([frozenMs, expected]) => {
+  const claim = { remainingMs: 60_000, graceMs: 1000, hasBackend: false };
+  const execute = vi.fn(async function* () {});
+  const { extendClaim, start } = new HostedSession({ execute }, new AbortController().signal).handlersFor({});
+  extendClaim(claim);
+  const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + frozenMs);
+  start({ claim });
+  clock.mockRestore();
+  expect(execute.mock.calls[0][1].interrupt.aborted).toBe(expected);
+});
+
+test('the sessions of a Pod share what it may make the provider hold, and give it back', () => {
+  const allowance = new Allowance();
+  const [first, second] = [new Budget(allowance), new Budget(allowance)];
+  const pieces = 'ab,'.repeat(250_000);
+  first.spendOnSecret(pieces);
+  expect(() => second.spendOnSecret(pieces)).toThrow('more than 256 MiB');
+  for (const budget of [first, second]) budget.release();
+  expect(allowance.held).toBe(0);
 });

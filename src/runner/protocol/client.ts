@@ -109,6 +109,8 @@ export class TofuClient {
       });
       if (done) return value;
       if (value.type === 'secret') this.redactor.addValue(value.value);
+      // Whoever gets a line may mask it at once.
+      if (value.type === 'log') await this.redactor.catchUp();
       this.#onEvent(value);
       onEvent?.(value);
     }

@@ -74,6 +74,8 @@ export interface ModuleInfo {
   outsideLinks: string[];
   /** The type of the backend that the module declares, if any. */
   backend: string | undefined;
+  /** Where the state is, if that backend is `local`. */
+  stateFile?: string | undefined;
   /** Hash of what an apply writes into the state even if no resource changes. It is the same in every pod. */
   configurationHash: string;
   isEncrypted: boolean;

@@ -147,6 +147,7 @@ export const RESULTS = {
     versionWarnings: listOf(text, 10),
     outsideLinks: listOf(text),
     backend: maybe(name),
+    stateFile: maybe(text.max(4096)),
     configurationHash: name,
     isEncrypted: flag,
     lockSignatures: listOf(name, 10),

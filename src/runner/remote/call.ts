@@ -35,7 +35,7 @@ export class Call<Name extends answers.Method> {
     this.#stream = connection.request({ ':method': 'POST', ':path': `/v${PROTOCOL_VERSION}/${method}` });
     // Reading the stream gives the error.
     this.#stream.on('error', () => {});
-    this.#frames = readFrames(this.#stream);
+    this.#frames = readFrames(this.#stream, (parse) => budget.allowance.pace(parse));
     try {
       void writeFrame(this.#stream, request);
     } catch (error) {
@@ -83,16 +83,19 @@ export class Call<Name extends answers.Method> {
       for (;;) {
         const { done, value } = await this.#frames.next();
         if (done) throw new Error('the connection is closed');
-        const { content, bytes } = value;
+        // A frame that had been read before the call ended must not be charged to a budget that is released.
+        this.#ended.signal.throwIfAborted();
+        const { content } = value;
         if (Buffer.isBuffer(content)) {
-          this.#budget.spend('content', bytes);
+          this.#budget.spend('content', value);
           yield content;
         } else if (isJsonObject(content) && 'event' in content) {
           const event = this.#parse(answers.event, content.event);
-          this.#budget.spend(event.type, bytes);
+          this.#budget.spend(event.type, value);
+          if (event.type === 'secret') this.#budget.spendOnSecret(event.value);
           yield event;
         } else {
-          this.#budget.spend('result', bytes);
+          this.#budget.spend('result', value);
           return this.#resultIn(content);
         }
       }

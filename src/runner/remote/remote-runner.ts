@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { ClientHttp2Session } from 'node:http2';
+import { messageOf } from '../../common/errors.ts';
 import { type PodReference, RunnerLost } from '../protocol/pod.ts';
+import { RunnerError } from '../protocol/problem.ts';
 import type { Session } from '../protocol/runner.ts';
 import type { Method, ResultOf } from './answers.ts';
-import { Budget } from './budget.ts';
-import { ANSWER_MS, BrokenCall, Call } from './call.ts';
+import { Allowance, Budget } from './budget.ts';
+import { ANSWER_MS, Call } from './call.ts';
 import { decodeSecrets, type RunnerStatus, type TicketedDirectory } from './messages.ts';
 import { RemoteSession } from './remote-session.ts';
 import { dial, hangUp, type Link } from './transport.ts';
@@ -22,12 +24,19 @@ export interface SessionHooks {
 export class RemoteRunner {
   readonly #connection: ClientHttp2Session;
   readonly #pod: PodReference;
+  readonly #allowance: Allowance;
 
-  static async connect(pod: PodReference, address: string, link: Link): Promise<RemoteRunner> {
-    return new RemoteRunner(await dial(address, link), pod);
+  static async connect(
+    pod: PodReference,
+    address: string,
+    link: Link,
+    allowance = new Allowance(),
+  ): Promise<RemoteRunner> {
+    return new RemoteRunner(await dial(address, link), pod, allowance);
   }
 
-  private constructor(connection: ClientHttp2Session, pod: PodReference) {
+  private constructor(connection: ClientHttp2Session, pod: PodReference, allowance: Allowance) {
+    this.#allowance = allowance;
     this.#connection = connection;
     this.#pod = pod;
   }
@@ -50,18 +59,24 @@ export class RemoteRunner {
   }
 
   async open(directory: TicketedDirectory, hooks: SessionHooks): Promise<Session | undefined> {
-    const [id, budget] = [randomUUID(), new Budget()];
+    const [id, budget] = [randomUUID(), new Budget(this.#allowance)];
     let lifeline: Call<'open'> | undefined;
+    const giveUp = (): undefined => {
+      lifeline?.end();
+      budget.release();
+    };
     try {
       lifeline = new Call(this.#connection, 'open', { session: id, args: [directory] }, budget);
       const opened = await lifeline.answerWithin(ANSWER_MS).result();
-      if (!opened) return void lifeline.end();
+      if (!opened) return giveUp();
       const detached = opened.detached && { ...opened.detached, secrets: decodeSecrets(opened.detached.secrets) };
+      const { values = [], contents = [] } = detached?.secrets ?? {};
+      for (const secret of [...values, ...contents]) budget.spendOnSecret(String(secret));
       const parts = { connection: this.#connection, id, budget, lifeline: lifeline.answerWithin(undefined) };
       return new RemoteSession(parts, { pod: this.#pod, detached }, hooks);
     } catch (error) {
-      lifeline?.end();
-      throw error instanceof BrokenCall ? new RunnerLost(await hooks.explain(error.message)) : error;
+      giveUp();
+      throw error instanceof RunnerError ? error : new RunnerLost(await hooks.explain(messageOf(error)));
     }
   }
 
@@ -79,7 +94,11 @@ export class RemoteRunner {
   }
 
   async #ask<Name extends Method>(method: Name, args: unknown[], withinMs = ANSWER_MS): Promise<ResultOf<Name>> {
-    const call = new Call(this.#connection, method, { args }, new Budget()).answerWithin(withinMs);
-    return call.result().finally(() => call.end());
+    const budget = new Budget(this.#allowance);
+    const call = new Call(this.#connection, method, { args }, budget).answerWithin(withinMs);
+    return call.result().finally(() => {
+      call.end();
+      budget.release();
+    });
   }
 }

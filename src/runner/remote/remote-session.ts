@@ -141,6 +141,8 @@ export class RemoteSession implements Session {
 
   async *execute(execution: Execution, signals: ExecutionSignals): Stream<ExecutionResult> {
     await this.#hooks.onExecute();
+    // With this answered, a `start` that a frozen runner reads late finds a deadline that has passed.
+    await this.#ask('extendClaim', [execution.claim]);
     signals.interrupt.throwIfAborted();
     await this.#ask('start', [execution]);
     return yield* this.#attach(signals);
@@ -148,6 +150,8 @@ export class RemoteSession implements Session {
 
   async close(): Promise<void> {
     await this.#parts.lifeline.answerWithin(CLOSE_MS).finish();
+    this.#broken.abort();
+    this.#parts.budget.release();
     this.#hooks.onClose();
   }
 

@@ -1,11 +1,16 @@
 import { forwardAbort, Interruption } from '../../common/interruption.ts';
 import type { Stream } from '../protocol/events.ts';
-import type { ClaimTerms, Execution, ExecutionResult, ExecutionSignals } from '../protocol/run.ts';
+import type { Execution, ExecutionResult, ExecutionSignals } from '../protocol/run.ts';
 import type { Session } from '../protocol/runner.ts';
 import { problemOf } from '../tofu/problems.ts';
 import type { Backlog } from './backlog.ts';
+import type { ClaimDeadline } from './claim-deadline.ts';
 
-const EXPIRED = 'the runner lost touch with the provider until the claim ran out (--claim-ttl)';
+interface Surroundings {
+  backlog: Backlog;
+  deadline: ClaimDeadline;
+  shutdown: AbortSignal;
+}
 
 /** An execution that goes on whether or not a controller follows it, for as long as its claim lasts. */
 export class HostedRun {
@@ -16,41 +21,27 @@ export class HostedRun {
   readonly #backlog: Backlog;
   readonly #interrupt = new AbortController();
   readonly #kill = new AbortController();
-  #terms: ClaimTerms;
-  /** The monotonic clock stands still while the machine is suspended, and the other can be set back. */
-  #expiresAt = { wall: Number.POSITIVE_INFINITY, monotonic: Number.POSITIVE_INFINITY };
-  #deadline: NodeJS.Timeout | undefined;
+  readonly #deadline: ClaimDeadline;
   /** Where the next controller begins to follow. The first has seen what came before the execution. */
   #from: number;
 
-  constructor(session: Session, execution: Execution, backlog: Backlog, shutdown: AbortSignal) {
+  constructor(session: Session, execution: Execution, { backlog, deadline, shutdown }: Surroundings) {
     this.execution = execution;
     this.#backlog = backlog;
     this.#from = backlog.length;
-    this.#terms = execution.claim;
-    this.extendClaim(execution.claim);
+    this.#deadline = deadline;
+    deadline.extend(execution.claim);
+    const expire = (): void => this.#stop(deadline.signal.reason);
+    if (deadline.signal.aborted) expire();
+    else deadline.signal.addEventListener('abort', expire);
     const unlink = forwardAbort(shutdown, this.#interrupt);
     this.result = this.#run(session)
       .catch((error: unknown) => ({ problem: problemOf(error) }))
       .finally(() => {
         this.isRunning = false;
         unlink();
-        clearTimeout(this.#deadline);
         backlog.close();
       });
-  }
-
-  extendClaim(terms: ClaimTerms): void {
-    // A runner that was frozen reads terms which have long run out.
-    if (performance.now() > this.#expiresAt.monotonic) {
-      this.#expire();
-      return;
-    }
-    const { remainingMs } = terms;
-    this.#terms = terms;
-    this.#expiresAt = { wall: Date.now() + remainingMs, monotonic: performance.now() + remainingMs };
-    clearTimeout(this.#deadline);
-    if (this.isRunning) this.#deadline = setTimeout(() => this.#expire(), remainingMs);
   }
 
   /** `gone` fires if the controller stops listening, which stops nothing. */
@@ -80,14 +71,8 @@ export class HostedRun {
     }
   }
 
-  #expire(): void {
-    this.#stop(new Interruption('claim', EXPIRED, this.#terms.graceMs));
-  }
-
   #stop(reason: Interruption): void {
-    const { graceMs, hasBackend } = this.#terms;
-    const lateMs = Math.max(performance.now() - this.#expiresAt.monotonic, Date.now() - this.#expiresAt.wall);
-    if (hasBackend && lateMs > graceMs) this.#kill.abort(reason);
+    if (this.#deadline.forbidsSaving) this.#kill.abort(reason);
     this.#interrupt.abort(reason);
   }
 }

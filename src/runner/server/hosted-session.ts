@@ -8,6 +8,7 @@ import type { Session } from '../protocol/runner.ts';
 import type { LocalStateNote, StateFileKind } from '../protocol/state-files.ts';
 import { decodeSpec, type Encoded, encodeSecrets } from '../remote/messages.ts';
 import { Backlog } from './backlog.ts';
+import { ClaimDeadline } from './claim-deadline.ts';
 import { HostedRun } from './hosted-run.ts';
 import type { Handlers, Incoming } from './incoming.ts';
 
@@ -16,6 +17,7 @@ export class HostedSession {
   readonly #session: Session;
   readonly #shutdown: AbortSignal;
   readonly #backlog = new Backlog();
+  readonly #deadline = new ClaimDeadline();
   #secrets: Secrets = { values: [], contents: [] };
   #run: HostedRun | undefined;
 
@@ -80,10 +82,14 @@ export class HostedSession {
 
       start: (execution: Execution) => {
         if (this.#run) throw new Error('the session has had its execution');
-        this.#run = new HostedRun(session, execution, this.#backlog, this.#shutdown);
+        this.#run = new HostedRun(session, execution, {
+          backlog: this.#backlog,
+          deadline: this.#deadline,
+          shutdown: this.#shutdown,
+        });
       },
       attach: () => this.#started.attach(signals, gone),
-      extendClaim: (terms: ClaimTerms) => this.#run?.extendClaim(terms),
+      extendClaim: (terms: ClaimTerms) => this.#deadline.extend(terms),
       acknowledge: () => {
         if (this.#run) this.#run.isAcknowledged = !this.#run.isRunning;
       },

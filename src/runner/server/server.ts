@@ -38,6 +38,7 @@ export class RunnerServer {
   readonly #directories = new Map<string, Directory>();
   readonly #sessions = new Map<string | undefined, OpenSession>();
   #idleSince = performance.now();
+  #calledAt = performance.now();
   #isRetired = false;
 
   constructor(options: ServerOptions) {
@@ -49,7 +50,13 @@ export class RunnerServer {
     return ![...this.#directories.values()].some((each) => each.isAttended || isUnfinished(each));
   }
 
+  /** For how long no controller has called. One that knows of this Pod asks for its status every few seconds. */
+  get forgottenMs(): number {
+    return performance.now() - this.#calledAt;
+  }
+
   async serve(stream: ServerHttp2Stream, path: string): Promise<void> {
+    this.#calledAt = performance.now();
     const call = await Incoming.accept(stream, this.#options.shutdown.plans);
     if (!call) return hangUp(stream);
     const [, version, method = ''] = path.split('/');

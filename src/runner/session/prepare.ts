@@ -8,6 +8,7 @@ import { BACKEND_FILE, type ModuleInfo, type ModuleSpec } from '../protocol/modu
 import { gitEnvironment } from '../source/git-environment.ts';
 import type { Sources } from '../source/sources.ts';
 import { lockSignatures } from '../system/liveness.ts';
+import { stateFileOf } from '../tofu/backend.ts';
 import { type Binaries, candidatesFor, isSupported } from '../tofu/binaries.ts';
 import type { ErrorFormat } from '../tofu/diagnostics.ts';
 import { Tofu, type TofuOptions } from '../tofu/tofu.ts';
@@ -48,13 +49,16 @@ export async function prepareModule(
   const common = { spec, workdir, providers, time, initHashes: initHashesOf(workdir, directory, spec, allowed) };
   const candidates = allowed.map((binary) => ({ ...common, tofu: new Tofu({ ...tofuOptions, binary }) }));
   const module = await chooseTofu(candidates, binaries, signal);
+  const backend = workdir.initialized?.backend;
   const info = {
     ...(await inspectConfiguration(module)),
     revision,
     outsideLinks,
     tofuVersion: module.tofu.version,
     versionWarnings: versionWarningsOf(module, binaries),
-    backend: workdir.initialized?.backend,
+    backend,
+    stateFile:
+      backend === 'local' ? stateFileOf(await module.tofu.backend(), directory, spec.tofuWorkspace) : undefined,
     lockSignatures: lockSignatures(process.env),
   };
   return { module, info };

@@ -1,6 +1,7 @@
 import { mkdtemp, symlink, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Json } from '../../common/json.ts';
+import { DEFAULT_WORKSPACE } from '../protocol/state.ts';
 import { readTextIfPresent, removeAll, replaceFile } from '../system/files.ts';
 
 /** A backend with all its settings, as init has resolved them. */
@@ -24,6 +25,14 @@ export async function readBackend(dataDirectory: string): Promise<Backend | unde
 
 export function localBackendAt(path: string): Backend {
   return { type: 'local', config: { path, workspace_dir: null } };
+}
+
+/** For the `local` backend, whose `path` counts only for the default workspace. */
+export function stateFileOf(backend: Backend | undefined, directory: string, tofuWorkspace: string): string {
+  const { path, workspace_dir } = (backend?.config ?? {}) as { path?: string | null; workspace_dir?: string | null };
+  return tofuWorkspace === DEFAULT_WORKSPACE
+    ? resolve(directory, path || 'terraform.tfstate')
+    : resolve(directory, workspace_dir || 'terraform.tfstate.d', tofuWorkspace, 'terraform.tfstate');
 }
 
 /**

@@ -7,6 +7,8 @@ export type Journal = Record<string, Creation>;
 
 /** These keep a record inside one Secret, however little its IDs compress. */
 const MAX_JOURNAL_LENGTH = 600_000;
+/** Creations that have only begun have no ID yet, and their addresses compress well. */
+const MAX_EXCESS = 4 * MAX_JOURNAL_LENGTH;
 const MAX_ID_LENGTH = 512;
 
 const STATUSES = { started: 'started', complete: 'made', errored: 'failed' } as const;
@@ -24,7 +26,7 @@ export function addToJournal(journal: Journal, { address, action, step, id }: Re
 export function bounded(journal: Journal): Journal {
   let excess = JSON.stringify(journal).length - MAX_JOURNAL_LENGTH;
   const kept = Object.entries(journal).filter((entry) => {
-    if (excess <= 0 || entry[1].status === 'started') return true;
+    if (excess <= 0 || (entry[1].status === 'started' && excess <= MAX_EXCESS)) return true;
     excess -= JSON.stringify(entry).length - 2;
     return false;
   });

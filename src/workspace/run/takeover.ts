@@ -87,7 +87,10 @@ export async function* waitForRun(
   // A run that renews its claim on time writes the status itself.
   const isOverdue = Date.parse(run.expiresAt) - Date.now() < host.claimTtlMs * (1 - MISSED_RENEWALS / RENEWALS_PER_TTL);
   if (!isOverdue) return { next: 'soon' };
-  const message = `${what} ${run.inPod ? 'cannot be reached' : 'has lost its controller'}; waiting until it is known to be over, at most until ${until}`;
+  const message =
+    run.inPod && Date.now() > Date.parse(until)
+      ? `${what} is not handed over, although its claim has run out. If this lasts, delete that Pod`
+      : `${what} ${run.inPod ? 'cannot be reached' : 'has lost its controller'}; waiting until it is known to be over, at most until ${until}`;
   return { next: 'soon', synced: true, upToDate: { reason: 'Applying', message, hold: { until } } };
 }
 
