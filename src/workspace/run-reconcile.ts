@@ -65,7 +65,8 @@ export async function runReconcile(
   };
 
   try {
-    services.metrics.managed.reconcileBegan(workspace);
+    if (!cache.wasReconciled) services.metrics.managed.reconcileBegan(workspace);
+    cache.wasReconciled = true;
     const context = {
       workspace,
       permissions,

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { clusterScope, eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { clusterScope, eventually, isInPods, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { echo } from '../support/modules.ts';
 
 const cluster = useCluster();
@@ -66,39 +66,48 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 });
 
-test.concurrent('files have the names and modes of the original, and a label starts a run', async () => {
-  const tenant = await cluster.tenant(namespacedScope);
-  const secret = await tenant.secret({ git: 'https://me:s3cret@example.test\n', vars: 'v = "from file"' });
-  const config = await tenant.config({
-    credentials: [tenant.credential('.git-credentials', secret, 'git'), tenant.credential('x.tfvars', secret, 'vars')],
-    configuration: 'terraform {\n backend "local" {}\n}',
-    backendFile: 'workspace_dir = "terraform.states"',
-  });
-  const args = ['-var-file=x.tfvars'];
-  const varFiles = [{ source: 'ConfigMapKey', configMapKeyRef: tenant.keyRef(await tenant.configMap({ k: '' }), 'k') }];
-  const workspace = await tenant.workspace(
-    { module: echo('v'), varFiles, varmap: { v: 'from varmap' }, planArgs: args, applyArgs: args },
-    { config },
-  );
-  await workspace.ready();
-  expect(await workspace.outputs()).toEqual({ v: 'from file' });
-  for (const name of [
-    '.git-credentials',
-    'crossplane-provider-config.tf',
-    'crossplane-provider-opentofu-0.tfvars',
-    'crossplane-provider-opentofu-1.tfvars.json',
-    'crossplane.remote.tfbackend',
-    'main.tf',
-  ]) {
-    expect(statSync(join(workspace.directory, name)).mode & 0o777, name).toBe(0o600);
-  }
-  expect((await workspace.connectionSecretObject())?.metadata.labels).toBeUndefined();
-  expect(workspace.logLines().filter((line) => line.includes('"operation":"plan"'))).toEqual([]);
+// A runner Pod refuses the local backend.
+test.concurrent.skipIf(isInPods)(
+  'files have the names and modes of the original, and a label starts a run',
+  async () => {
+    const tenant = await cluster.tenant(namespacedScope);
+    const secret = await tenant.secret({ git: 'https://me:s3cret@example.test\n', vars: 'v = "from file"' });
+    const config = await tenant.config({
+      credentials: [
+        tenant.credential('.git-credentials', secret, 'git'),
+        tenant.credential('x.tfvars', secret, 'vars'),
+      ],
+      configuration: 'terraform {\n backend "local" {}\n}',
+      backendFile: 'workspace_dir = "terraform.states"',
+    });
+    const args = ['-var-file=x.tfvars'];
+    const varFiles = [
+      { source: 'ConfigMapKey', configMapKeyRef: tenant.keyRef(await tenant.configMap({ k: '' }), 'k') },
+    ];
+    const workspace = await tenant.workspace(
+      { module: echo('v'), varFiles, varmap: { v: 'from varmap' }, planArgs: args, applyArgs: args },
+      { config },
+    );
+    await workspace.ready();
+    expect(await workspace.outputs()).toEqual({ v: 'from file' });
+    for (const name of [
+      '.git-credentials',
+      'crossplane-provider-config.tf',
+      'crossplane-provider-opentofu-0.tfvars',
+      'crossplane-provider-opentofu-1.tfvars.json',
+      'crossplane.remote.tfbackend',
+      'main.tf',
+    ]) {
+      expect(statSync(join(workspace.directory, name)).mode & 0o777, name).toBe(0o600);
+    }
+    expect((await workspace.connectionSecretObject())?.metadata.labels).toBeUndefined();
+    expect(workspace.logLines().filter((line) => line.includes('"operation":"plan"'))).toEqual([]);
 
-  await eventually(() => expect(workspace.calls('plan').length).toBe(2));
-  await workspace.patch({ metadata: { labels: { team: 'a' } } });
-  await eventually(() => expect(workspace.calls('plan').length).toBe(3));
-});
+    await eventually(() => expect(workspace.calls('plan').length).toBe(2));
+    await workspace.patch({ metadata: { labels: { team: 'a' } } });
+    await eventually(() => expect(workspace.calls('plan').length).toBe(3));
+  },
+);
 
 test.concurrent('each failing step has the event reason that alerts know', async () => {
   const tenant = await cluster.tenant(clusterScope);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tarGz } from '../servers/archives.ts';
 import { file, WebServer } from '../servers/web.ts';
-import { clusterScope, eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
+import { clusterScope, eventually, isAlive, isInPods, namespacedScope, useCluster } from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
 import { Ledger } from '../support/modules.ts';
 import { requestIn, stored } from '../support/records.ts';
@@ -53,7 +53,8 @@ test.for(['the same reconcile', 'an earlier reconcile'])(
   },
 );
 
-test('a restarted pod saves what its tofu wrote for a Workspace that it no longer sees', async () => {
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)('a restarted pod saves what its tofu wrote for a Workspace that it no longer sees', async () => {
   const provider = await cluster.startProvider({ args: ['--watch-label-selector=team=green'] });
   const { workspace, ledger } = await midApply(cluster, clusterScope, 'own', {}, { labels: { team: 'green' } });
   await provider.stop('SIGKILL');
@@ -67,12 +68,14 @@ test('a restarted pod saves what its tofu wrote for a Workspace that it no longe
 });
 
 test('two pods that see one approval apply it once', async () => {
-  const pods = [await cluster.startProvider(), await cluster.startProvider()];
+  const pods = [await cluster.startProvider({ args: ['--debug'] }), await cluster.startProvider({ args: ['--debug'] })];
   const [tenant, ledger] = [await cluster.tenant(namespacedScope), new Ledger(cluster.tempDirectory())];
   const workspace = await tenant.workspace({ module: ledger.resource('a'), requireApproval: 'Always' });
   const { message } = await workspace.untilCondition('UpToDate', 'AwaitingApproval');
-  const plans = () => pods.map((pod) => pod.calls(workspace.uid).filter(({ command }) => command === 'plan').length);
-  await eventually(() => expect(plans()).not.toContain(0));
+  for (const pod of pods)
+    await eventually(() =>
+      expect(pod.logs(workspace.uid).map(({ upToDate }) => upToDate)).toContain('AwaitingApproval'),
+    );
   await workspace.annotate(requestIn(message));
   await workspace.untilCondition('UpToDate', 'NoChanges');
   await Promise.all(pods.map((pod) => pod.stop()));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { proxiedApiAccess } from '../support/api-proxy.ts';
-import { eventually, namespacedScope, useCluster } from '../support/index.ts';
+import { eventually, isInPods, namespacedScope, useCluster } from '../support/index.ts';
 import { requestIn, stored } from '../support/records.ts';
 import { A, blocked, deleted, settled, setUp } from '../support/steps.ts';
 
@@ -80,26 +80,30 @@ test('a pod that comes to a move just after another has made it asks nobody for 
   expect(ledger.entries).toEqual(['+a']);
 });
 
-test('a rename takes what a first apply left in a backend, while the old object is held for the interruption', async () => {
-  const provider = await cluster.startProvider({ args: ['--poll=1h'] });
-  const { tenant, ledger } = await setUp(cluster, namespacedScope);
-  const options = {
-    config: await tenant.config({ configuration: tenant.kubernetesBackend() }),
-    connectionSecret: false,
-  };
-  const spec = { module: ledger.slowResource('slow'), onInterruptedApply: 'Hold' };
-  const old = await tenant.workspace(spec, options);
-  await ledger.untilStarted('slow');
-  await provider.stop('SIGKILL');
-  ledger.release('slow');
-  await provider.start();
-  await blocked(old, 'Interrupted');
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)(
+  'a rename takes what a first apply left in a backend, while the old object is held for the interruption',
+  async () => {
+    const provider = await cluster.startProvider({ args: ['--poll=1h'] });
+    const { tenant, ledger } = await setUp(cluster, namespacedScope);
+    const options = {
+      config: await tenant.config({ configuration: tenant.kubernetesBackend() }),
+      connectionSecret: false,
+    };
+    const spec = { module: ledger.slowResource('slow'), onInterruptedApply: 'Hold' };
+    const old = await tenant.workspace(spec, options);
+    await ledger.untilStarted('slow');
+    await provider.stop('SIGKILL');
+    ledger.release('slow');
+    await provider.start();
+    await blocked(old, 'Interrupted');
 
-  const next = await tenant.workspace(spec, { ...options, annotations: { [`${A}moved-from`]: old.name } });
-  expect(await blocked(next, 'StateConflict')).toContain(`${A}moved-to`);
-  await old.annotate({ [`${A}moved-to`]: next.name });
-  await next.annotate(requestIn(await blocked(next, 'Interrupted')));
-  await settled(next);
-  await deleted(old);
-  expect(ledger.entries).toEqual(['+slow']);
-});
+    const next = await tenant.workspace(spec, { ...options, annotations: { [`${A}moved-from`]: old.name } });
+    expect(await blocked(next, 'StateConflict')).toContain(`${A}moved-to`);
+    await old.annotate({ [`${A}moved-to`]: next.name });
+    await next.annotate(requestIn(await blocked(next, 'Interrupted')));
+    await settled(next);
+    await deleted(old);
+    expect(ledger.entries).toEqual(['+slow']);
+  },
+);

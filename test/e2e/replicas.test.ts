@@ -108,8 +108,7 @@ test('a frozen replica is evicted and gets its share back, but an absent API ser
     await workspace.update({ vars: vars({ v }) });
     await workspace.until(({ status }) => status?.atProvider?.outputs?.v === v);
   };
-  const applies = (replica: Provider) =>
-    replica.calls(workspace.uid).filter(({ command }) => command === 'apply').length;
+  const applies = (replica: Provider) => replica.logs(workspace.uid).filter(({ msg }) => msg === 'applying').length;
   await workspace.ready();
   const [sleeper, other] = replicas.toSorted((a, b) => applies(b) - applies(a));
 
@@ -152,32 +151,36 @@ test('a replica that cannot make its Lease is not ready', async () => {
   await eventually(async () => expect(await readiness()).toBe(200));
 });
 
-test('a selector gives a deployment its own Workspaces and Leases, and a relabelled one is not taken mid-apply', async () => {
-  const [red, blue] = await Promise.all(
-    ['red', 'blue'].map((team) =>
-      cluster.startProvider({ args: [...SHARDED, '--debug', `--watch-label-selector=team=${team}`] }),
-    ),
-  );
-  const [tenant, ledger] = [await cluster.tenant(namespacedScope), new Ledger(cluster.tempDirectory())];
-  const config = await tenant.config();
-  const workspace = await tenant.workspace({ module: ledger.slowResource('a') }, { labels: { team: 'red' }, config });
-  await ledger.untilStarted('a');
-  await seesReplicas([red, blue], 1);
-  await eventually(() => expect([red, blue].flatMap((provider) => provider.lines('elected leader'))).toHaveLength(2));
-  await config.until(({ status }) => status?.users === 1);
+// The second pod would attach to an apply in a runner Pod, which runner-faults.test.ts covers.
+test.skipIf(isInPods)(
+  'a selector gives a deployment its own Workspaces and Leases, and a relabelled one is not taken mid-apply',
+  async () => {
+    const [red, blue] = await Promise.all(
+      ['red', 'blue'].map((team) =>
+        cluster.startProvider({ args: [...SHARDED, '--debug', `--watch-label-selector=team=${team}`] }),
+      ),
+    );
+    const [tenant, ledger] = [await cluster.tenant(namespacedScope), new Ledger(cluster.tempDirectory())];
+    const config = await tenant.config();
+    const workspace = await tenant.workspace({ module: ledger.slowResource('a') }, { labels: { team: 'red' }, config });
+    await ledger.untilStarted('a');
+    await seesReplicas([red, blue], 1);
+    await eventually(() => expect([red, blue].flatMap((provider) => provider.lines('elected leader'))).toHaveLength(2));
+    await config.until(({ status }) => status?.users === 1);
 
-  await workspace.patch({ metadata: { labels: { team: 'blue' } } });
-  await workspace.untilEvent('WaitingForRun');
-  expect(blue.calls(workspace.uid)).toEqual([]);
-  ledger.release('a');
-  await workspace.ready();
-  await workspace.delete();
-  await workspace.gone();
-  expect(ledger.entries).toEqual(['+a', '-a']);
-  expect(
-    [red, blue].map((provider) => provider.calls(workspace.uid).filter(({ command }) => command === 'apply').length),
-  ).toEqual([1, 1]);
-  await expect(cluster.startProvider({ args: ['--watch-label-selector=a in b'] })).rejects.toThrow(
-    '--watch-label-selector is invalid',
-  );
-});
+    await workspace.patch({ metadata: { labels: { team: 'blue' } } });
+    await workspace.untilEvent('WaitingForRun');
+    expect(blue.calls(workspace.uid)).toEqual([]);
+    ledger.release('a');
+    await workspace.ready();
+    await workspace.delete();
+    await workspace.gone();
+    expect(ledger.entries).toEqual(['+a', '-a']);
+    expect(
+      [red, blue].map((provider) => provider.calls(workspace.uid).filter(({ command }) => command === 'apply').length),
+    ).toEqual([1, 1]);
+    await expect(cluster.startProvider({ args: ['--watch-label-selector=a in b'] })).rejects.toThrow(
+      '--watch-label-selector is invalid',
+    );
+  },
+);

@@ -1,6 +1,6 @@
 import { gunzipSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { eventually, isAlive, namespacedScope, scopes, useCluster } from '../support/index.ts';
+import { eventually, isAlive, isInPods, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { echo, Ledger, vars } from '../support/modules.ts';
 
 const cluster = useCluster({ provider: false, ownApiServer: true });
@@ -91,7 +91,8 @@ describe('an interrupted apply keeps what it made', () => {
     await expectRecovery(made);
   });
 
-  test('after SIGTERM', async () => {
+  // An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+  test.skipIf(isInPods)('after SIGTERM', async () => {
     const provider = await cluster.startProvider({ args: ['--shutdown-grace=0'] });
     const made = await quickThenSlow();
     expect(await provider.stop()).toMatchObject({ code: 0 });

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { proxiedApiAccess } from '../support/api-proxy.ts';
-import { eventually, isAlive, namespacedScope, useCluster } from '../support/index.ts';
+import { eventually, isAlive, isInPods, namespacedScope, useCluster } from '../support/index.ts';
 import { midApply } from '../support/mid-apply.ts';
 import { stored } from '../support/records.ts';
 import { A, blocked, deleted, failing, history, PAUSED, settled, setUp } from '../support/steps.ts';
@@ -12,27 +12,31 @@ import { A, blocked, deleted, failing, history, PAUSED, settled, setUp } from '.
 const cluster = useCluster({ provider: false });
 const serving = (team: string, ...args: string[]) => [`--watch-label-selector=team=${team}`, ...args];
 
-test('a pause is confirmed only once the apply of another pod has ended, and stays confirmed', async () => {
-  const [red] = [
-    await cluster.startProvider({ args: serving('red') }),
-    await cluster.startProvider({ args: serving('blue') }),
-  ];
-  const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own', {}, { labels: { team: 'red' } });
-  await workspace.patch({ metadata: { labels: { team: 'blue' }, annotations: { [PAUSED]: 'true' } } });
-  expect((await workspace.untilEvent('WaitingForRun')).message).toMatch(/the apply that began at .* until \d{4}-/);
-  expect(await workspace.condition('Synced')).toBeUndefined();
-  ledger.release('slow');
-  await workspace.untilCondition('Synced', 'ReconcilePaused');
-  expect(ledger.entries).toEqual(['+quick', '+slow']);
-  await red.stop();
-  expect((await workspace.condition('Synced')).reason).toBe('ReconcilePaused');
-});
+// The second pod would attach to an apply in a runner Pod, which runner-faults.test.ts covers.
+test.skipIf(isInPods)(
+  'a pause is confirmed only once the apply of another pod has ended, and stays confirmed',
+  async () => {
+    const [red] = [
+      await cluster.startProvider({ args: serving('red') }),
+      await cluster.startProvider({ args: serving('blue') }),
+    ];
+    const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own', {}, { labels: { team: 'red' } });
+    await workspace.patch({ metadata: { labels: { team: 'blue' }, annotations: { [PAUSED]: 'true' } } });
+    expect((await workspace.untilEvent('WaitingForRun')).message).toMatch(/the apply that began at .* until \d{4}-/);
+    expect(await workspace.condition('Synced')).toBeUndefined();
+    ledger.release('slow');
+    await workspace.untilCondition('Synced', 'ReconcilePaused');
+    expect(ledger.entries).toEqual(['+quick', '+slow']);
+    await red.stop();
+    expect((await workspace.condition('Synced')).reason).toBe('ReconcilePaused');
+  },
+);
 
 test("a cancel of a paused Workspace reaches another pod's apply", async () => {
   for (const team of ['green', 'white']) await cluster.startProvider({ args: serving(team, '--claim-ttl=20s') });
   const { workspace, tofu } = await midApply(cluster, namespacedScope, 'own', {}, { labels: { team: 'green' } });
   await workspace.patch({ metadata: { labels: { team: 'white' }, annotations: { [PAUSED]: 'true' } } });
-  await workspace.untilEvent('WaitingForRun');
+  await workspace.untilEvent(isInPods ? 'RunAttached' : 'WaitingForRun');
   await workspace.annotate({ [`${A}cancel`]: '1' });
   await workspace.untilCondition('Synced', 'ReconcilePaused');
   expect(isAlive(tofu)).toBe(false);
@@ -50,7 +54,8 @@ test('a cancel whose write fails is tried again', async ({ onTestFinished }) => 
   expect((await failing(workspace, 'Interrupted')).message).toContain('cancelled');
 });
 
-test("two pods on one volume never work in a Workspace's directory at once", async () => {
+// Runner Pods share no volume.
+test.skipIf(isInPods)("two pods on one volume never work in a Workspace's directory at once", async () => {
   const first = await cluster.startProvider();
   const { tenant, ledger } = await setUp(cluster, namespacedScope);
   const workspace = await tenant.workspace({ module: ledger.slowPlan('plan') + ledger.resource('a') });
@@ -64,7 +69,8 @@ test("two pods on one volume never work in a Workspace's directory at once", asy
   expect(ledger.entries).toEqual(['+a']);
 });
 
-test('an apply that ends during shutdown keeps its plan', async () => {
+// An apply in a runner Pod outlasts its controller, which runner-faults.test.ts covers.
+test.skipIf(isInPods)('an apply that ends during shutdown keeps its plan', async () => {
   const provider = await cluster.startProvider({ args: ['--shutdown-grace=2m'] });
   const { workspace, ledger } = await midApply(cluster, namespacedScope, 'own');
   const stopped = provider.stop();
@@ -97,7 +103,7 @@ test.for(['first', 'second'])('the %s state is waited for while only another pod
 
   await cluster.startProvider({ args: serving('blue') });
   await workspace.patch({ metadata: { labels: { team: 'blue' } } });
-  expect(await blocked(workspace, 'StateMissing')).toMatch(/The run on \S+ could not save its state/);
+  expect(await blocked(workspace, 'StateMissing')).toMatch(/The run on .+ could not save its state/);
   isRefusing = false;
   await workspace.ready();
   expect(ledger.entries).toEqual(['+a']);

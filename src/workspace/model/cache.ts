@@ -2,6 +2,8 @@
 export interface WorkspaceCache {
   /** Reconciles in a row that have failed. */
   failures: number;
+  /** One that waits for a runner Pod is reconciled several times before its conditions show that. */
+  wasReconciled?: boolean;
   unsettled?: Unsettled | undefined;
   /** When a check last came back clean. */
   inSyncAt?: number;
