@@ -63,6 +63,10 @@ export function advise(subject: Subject): Advice {
     const steps = [step('Wait for it', 'reconcile', '--wait')];
     return { headline: 'The provider has not reported on it yet.', detail, steps };
   }
+  if (reasonOf(workspace) === 'Applying' && holdOf(workspace).until) {
+    const headline = 'The provider has lost touch with an apply, and waits until that is surely over.';
+    return { headline, detail: upToDateMessage(workspace), steps: [step('Read what it printed before', 'logs')] };
+  }
   const reason = reasonOf(workspace) ?? (hasFailed(workspace) ? 'ReconcileError' : 'Unknown');
   // Also during a retry, when the error of the attempt before is what one came to read.
   const isError = hasFailed(workspace) && !BLOCKS.includes(reason);

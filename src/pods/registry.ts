@@ -12,8 +12,11 @@ import { type Pod, type PodView, viewOf } from './view.ts';
 const MAX_SILENCE_MS = 60_000;
 const ENDED_PODS_KEPT = 1000;
 
-/** `ended`: its container has. `lost`: it is gone, silent or knows of no run, but tofu may still be at work in it. */
-export type PodSighting = 'alive' | 'ended' | 'lost';
+/**
+ * `ended`: its container has. `missing`: Kubernetes no longer has it. `lost`: it is silent, or knows of no run. In the
+ * last two, tofu may still be at work.
+ */
+export type PodSighting = 'alive' | 'ended' | 'missing' | 'lost';
 
 /** The runner Pods that exist. */
 export class PodRegistry {
@@ -90,7 +93,7 @@ export class PodRegistry {
 
   async sight(reference: PodReference): Promise<PodSighting> {
     const pod = await this.find(reference);
-    if (!pod) return this.#ended.has(reference.uid) ? 'ended' : 'lost';
+    if (!pod) return this.#ended.has(reference.uid) ? 'ended' : 'missing';
     const isSilent = pod.silentMs > Math.min(this.#surroundings.claimTtlMs, MAX_SILENCE_MS);
     return isSilent || pod.hasUnfinishedWork === false ? 'lost' : 'alive';
   }

@@ -11,6 +11,7 @@ import { Allowance } from '../runner/remote/budget.ts';
 import type { RunnerStatus } from '../runner/remote/messages.ts';
 import { RemoteRunner } from '../runner/remote/remote-runner.ts';
 import { ensureKeys, type PodKeys } from './keys.ts';
+import { obstacleInEvents } from './start-events.ts';
 import { protection } from './template.ts';
 import type { PodView } from './view.ts';
 
@@ -20,7 +21,9 @@ const FIRST_RETRY_MS = 50;
 const REDIAL_MS = 1000;
 /** How long a runner may take to listen, or to leave, before that counts as a problem. */
 const PATIENCE_MS = 30_000;
-/** A volume that cannot be mounted shows in no status, only in how long the start takes. */
+/** A Pod that has not started after this long has its events read. */
+const USUAL_START_MS = 15_000;
+/** After this long that is a problem, even if neither its status nor its events give a reason. */
 const SLOW_START_MS = 120_000;
 /** About how long a kubelet takes to report that a container has ended. */
 const EXPLAIN_MS = 3000;
@@ -59,6 +62,7 @@ export class RunnerPod {
   #unattended: DirectoryName[] = [];
   /** Why the last attempt to ask the runner failed, and since when all have. */
   #silence: { why: string; since: number } | undefined;
+  #obstacleInEvents: string | undefined;
   #sessions = 0;
   #executions = 0;
   #lastUsedAt = performance.now();
@@ -118,7 +122,7 @@ export class RunnerPod {
 
   /** What a person may have to see to. */
   get problem(): string | undefined {
-    const { address, goneBy, obstacle, failure } = this.#view;
+    const { address, goneBy, failure, obstacle = address ? undefined : this.#obstacleInEvents } = this.#view;
     const isOver = (ms: number, since: number): boolean => performance.now() - since > ms;
     if (goneBy) return Date.now() > goneBy + PATIENCE_MS ? `${this.title} was deleted, but does not go` : undefined;
     if (failure) return undefined;
@@ -267,14 +271,16 @@ export class RunnerPod {
   }
 
   async #lookBeforeStart(): Promise<void> {
-    const { claimTtlMs, isAwaited } = this.#surroundings;
-    const { team, idleMs } = this.#view;
+    const { client, claimTtlMs, isAwaited } = this.#surroundings;
+    const { team, idleMs, obstacle } = this.#view;
     if (isAwaited(team)) this.#lastUsedAt = performance.now();
     // One that is only slow may be what another replica waits for.
     const isUnwanted = performance.now() - this.#lastUsedAt > Math.max(idleMs, claimTtlMs);
     if (isUnwanted || (this.#dismissedAt && this.problem)) return this.#delete('it has not started');
     await this.#noteSilence(this.#ensureKeys());
     this.#silence = undefined;
+    if (!obstacle && performance.now() - this.#firstSeenAt > USUAL_START_MS)
+      this.#obstacleInEvents = await obstacleInEvents(client, this.#view);
   }
 
   async #askStatus(): Promise<RunnerStatus> {

@@ -13,7 +13,7 @@ import {
   TEMPLATE_ANNOTATION,
 } from './template.ts';
 
-interface Cause {
+export interface Cause {
   reason?: string;
   message?: string;
 }
@@ -70,11 +70,11 @@ export function viewOf({ metadata, status = {} }: Pod): PodView {
   const waiting = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])]
     .map(({ state }) => state?.waiting)
     .find((cause) => cause && !USUAL_WAITS.includes(cause.reason ?? ''));
-  const ofPod = describe(status) ?? describe(condition('DisruptionTarget', 'True'));
+  const ofPod = describeCause(status) ?? describeCause(condition('DisruptionTarget', 'True'));
   // The message is the end of the runner's own log, to which a module can write. It matters only for a failed start.
   const isFailedStart = terminated?.exitCode === 1 || terminated?.reason === 'StartError';
   const exit = terminated && { reason: `${terminated.reason ?? 'Error'}, exit code ${terminated.exitCode}` };
-  const ofContainer = describe(isFailedStart ? { ...terminated, ...exit } : exit);
+  const ofContainer = describeCause(isFailedStart ? { ...terminated, ...exit } : exit);
   const termination = ofContainer && [ofPod, ofContainer].filter(Boolean).join('; ');
   return {
     namespace,
@@ -93,10 +93,10 @@ export function viewOf({ metadata, status = {} }: Pod): PodView {
     goneBy: deletionTimestamp ? Date.parse(deletionTimestamp) : undefined,
     termination,
     failure: termination ?? (status.phase === 'Failed' ? (ofPod ?? 'Failed') : undefined),
-    obstacle: describe(waiting ?? condition('PodScheduled', 'False')),
+    obstacle: describeCause(waiting ?? condition('PodScheduled', 'False')),
   };
 }
 
-function describe({ reason, message }: Cause = {}): string | undefined {
+export function describeCause({ reason, message }: Cause = {}): string | undefined {
   return truncate([reason, message?.trim()].filter(Boolean).join(': '), MAX_CAUSE_LENGTH) || undefined;
 }

@@ -1,5 +1,5 @@
 import type { RunnerSpec } from '../api/runner-schema.ts';
-import { findCause } from '../common/errors.ts';
+import { findCause, messageOf } from '../common/errors.ts';
 import { Failure } from '../crossplane/failure.ts';
 import { NoRunner } from '../pods/pool.ts';
 import type { Unavailable } from '../pods/team.ts';
@@ -18,6 +18,8 @@ import { flushChangedState } from './module/flush-state.ts';
 import { collectLateRun } from './run/late-run.ts';
 
 // The steps of a Workspace whose tofu runs in a runner Pod.
+
+const TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
 /** Opens the Workspace's directory in a Pod of its team, or says how to wait for one. */
 export async function* openInPod(
@@ -47,6 +49,14 @@ export function requireLastingState({ stateFile }: ModuleInfo, runner: RunnerSpe
     throw new Error(
       `with backend "local" the state would go with the runner Pod, since ${stateFile} is on no volume of spec.runner that lasts. Remove the block, and the provider keeps the state, or set its path and workspace_dir`,
     );
+}
+
+/** tofu names only the file that `in_cluster_config` lacks. */
+export function explainMissingToken(error: unknown, runner: RunnerSpec | undefined): unknown {
+  const message = messageOf(error);
+  if (runner?.serviceAccountName || !message.includes(TOKEN_FILE)) return error;
+  const remedy = 'A runner Pod has a token only if a cluster-scoped config sets spec.runner.serviceAccountName';
+  return new Error(`${message}. ${remedy}`, { cause: error });
 }
 
 /** Like a wait for a slot, that of a drift check or a retry shows only if it is more than a queue. */

@@ -15,7 +15,7 @@ import type { Outcome, Verdict } from './model/outcome.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
-import { attachInPod, handleRunnerError, openInPod, requireLastingState } from './pod-steps.ts';
+import { attachInPod, explainMissingToken, handleRunnerError, openInPod, requireLastingState } from './pod-steps.ts';
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
@@ -128,7 +128,7 @@ async function* prepare(
   try {
     prepared = yield* prepareModule(managed, tofu, inputs);
   } catch (error) {
-    throw explainInitLock(error);
+    throw explainInitLock(session.inPod ? explainMissingToken(error, config.spec.runner) : error);
   }
   if (session.inPod) requireLastingState(prepared, config.spec.runner);
   return prepared;

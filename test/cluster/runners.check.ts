@@ -175,3 +175,17 @@ test("an image that cannot be pulled shows the kubelet's reason", async () => {
   await workspace.failure();
   expect(await blocked(workspace, 'WaitingForRunner')).toMatch(/cannot start: (ErrImagePull|ImagePullBackOff)/);
 });
+
+test("a volume that cannot be mounted shows the kubelet's event", async () => {
+  const volumes = [{ name: 'files', secret: { secretName: 'misspelt' } }];
+  const team = await Team.create({ volumes, volumeMounts: [{ name: 'files', mountPath: '/files' }] });
+  const workspace = await team.workspace('');
+  await eventually(async () =>
+    expect((await workspace.condition('Synced'))?.message).toMatch(/FailedMount: .*secret "misspelt" not found/),
+  );
+});
+
+test('in_cluster_config without an account names the field', async () => {
+  const team = await Team.create({ serviceAccountName: undefined }, withBackend);
+  expect(await (await team.workspace('')).failure()).toContain('sets spec.runner.serviceAccountName');
+});

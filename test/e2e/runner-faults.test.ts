@@ -148,6 +148,9 @@ test.for(['own', 'kubernetes'])(
     ledger.release('slow');
     await workspace.annotate({ [`${A}acknowledge`]: hold.token });
     await settled(workspace);
+    // The init in the next Pod is no run of its own.
+    if (backend === 'own')
+      expect((await history(cluster, workspace)).map(({ operation }) => operation)).toEqual(['apply', 'apply']);
     if (backend === 'kubernetes') await workspace.untilEvent('StateUnlocked');
   },
 );
@@ -172,6 +175,16 @@ test('a Pod that is merely missing is waited out', async ({ onTestFinished }) =>
   await workspace.untilEvent('WaitingForRun');
   await blocked(workspace, 'Interrupted');
   expect(isAlive(tofu)).toBe(false);
+});
+
+test('a Pod that is missing shows in the status long before its claim is overdue', async ({ onTestFinished }) => {
+  await start('--claim-ttl=1h');
+  const { tenant, workspace } = await midApply(cluster, namespacedScope, 'own');
+  const runner = runnerOf(tenant);
+  onTestFinished(() => runner.kill());
+  await cluster.api.text('DELETE', `${PODS_PATH}/${runner.name}`, { gracePeriodSeconds: 0 });
+  await workspace.until(({ status }) => status.atProvider.hold?.until);
+  expect((await workspace.condition('UpToDate')).message).toContain('has lost that Pod');
 });
 
 test('a runner that was frozen past its claim hands over its journal and state when it wakes', async () => {

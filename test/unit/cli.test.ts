@@ -50,6 +50,15 @@ test.each([
   expect(steps.map(({ command }) => command)).toEqual(verbs);
 });
 
+test.for([
+  [undefined, ['logs', 'cancel']],
+  [{ reason: 'Applying', until: '2026-01-01T00:00:00Z' }, ['logs']],
+])('an apply with the hold %j is answered with %j', ([hold, verbs]) => {
+  const status = { conditions: [{ type: 'UpToDate', status: 'False', reason: 'Applying' }], atProvider: { hold } };
+  const workspace = { metadata: { name: 'db' }, spec: { managementPolicies: ['*'], forProvider: {} }, status };
+  expect(advise({ workspace, command: (verb) => verb }).steps.map(({ command }) => command)).toEqual(verbs);
+});
+
 describe('writing state', async () => {
   const file = (fields: object) =>
     parseIncoming(Buffer.from(JSON.stringify({ version: 4, lineage: 'ours', ...fields })));

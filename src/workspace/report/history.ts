@@ -11,13 +11,15 @@ import type { RunRecorder } from '../run/recorder.ts';
 export async function closeHistory(
   recorder: RunRecorder,
   { before, after }: { before: Workspace; after: Workspace },
-  { synced }: Outcome,
+  { synced, upToDate }: Outcome,
   redactor: Redactor,
 ): Promise<void> {
   const { generation, deletionTimestamp } = before.metadata;
   // Retries of one failure would push everything else out of the history.
   const isRepeat = conditionOf(before, 'Synced')?.message === conditionOf(after, 'Synced')?.message;
-  if (synced instanceof Failure && !recorder.hasRun && recorder.transcript.size > 0 && !isRepeat) {
+  // That hold is about a run which has its own entry, and `logs` is to show that one.
+  const isNews = !isRepeat && upToDate?.reason !== 'Interrupted';
+  if (synced instanceof Failure && !recorder.hasRun && recorder.transcript.size > 0 && isNews) {
     const error = publishable(redactor, synced.message);
     recorder.note({ operation: 'plan', result: 'Failed', generation, finishedAt: kubeTime(), error });
   }

@@ -52,7 +52,7 @@ async function hasEndedInPod(run: Run, pod: PodReference, { pods }: RunHost, ses
   const isExpired = Date.now() > Date.parse(run.expiresAt) + run.graceMs;
   if (session?.inPod?.pod.uid === pod.uid) return isExpired || session.inPod.detached?.runId !== run.id;
   const sighting = await pods.sight(pod);
-  return sighting === 'ended' || (sighting === 'lost' && isExpired);
+  return sighting === 'ended' || (sighting !== 'alive' && isExpired);
 }
 
 async function hasEndedHere(run: Run, record: StoredRecord, { runner }: RunHost): Promise<boolean> {
@@ -84,14 +84,26 @@ export async function* waitForRun(
   if (cache.awaitedRun !== run.id)
     yield normalEvent('WaitingForRun', `Waiting for ${what}. If that pod is lost, this lasts until ${until}`);
   cache.awaitedRun = run.id;
-  // A run that renews its claim on time writes the status itself.
-  const isOverdue = Date.parse(run.expiresAt) - Date.now() < host.claimTtlMs * (1 - MISSED_RENEWALS / RENEWALS_PER_TTL);
-  if (!isOverdue) return { next: 'soon' };
-  const message =
-    run.inPod && Date.now() > Date.parse(until)
-      ? `${what} is not handed over, although its claim has run out. If this lasts, delete that Pod`
-      : `${what} ${run.inPod ? 'cannot be reached' : 'has lost its controller'}; waiting until it is known to be over, at most until ${until}`;
-  return { next: 'soon', synced: true, upToDate: { reason: 'Applying', message, hold: { until } } };
+  const trouble = await troubleWith(run, host, until);
+  if (!trouble) return { next: 'soon' };
+  return {
+    next: 'soon',
+    synced: true,
+    upToDate: { reason: 'Applying', message: `${what} ${trouble}`, hold: { until } },
+  };
+}
+
+/** Nothing for a run that renews its claim on time, since that writes the status itself. */
+async function troubleWith({ inPod, expiresAt }: Run, host: RunHost, until: string): Promise<string | undefined> {
+  const waiting = `waiting until it is known to be over, at most until ${until}`;
+  if (inPod && (await host.pods.sight(inPod.pod)) === 'missing')
+    return `has lost that Pod, although a new one may have its name. Its tofu may still run on the node; ${waiting}`;
+  const isOverdue = Date.parse(expiresAt) - Date.now() < host.claimTtlMs * (1 - MISSED_RENEWALS / RENEWALS_PER_TTL);
+  if (!isOverdue) return undefined;
+  if (!inPod) return `has lost its controller; ${waiting}`;
+  return Date.now() > Date.parse(until)
+    ? 'is not handed over, although its claim has run out. If this lasts, delete that Pod'
+    : `cannot be reached; ${waiting}`;
 }
 
 /**
