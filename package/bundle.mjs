@@ -1,4 +1,5 @@
 // Bundles each executable into one file, which needs no node_modules and starts with 40 MiB less memory.
+// The source imports zod as `* as z`, since `{ z }` would bring all its languages along.
 import { chmodSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';

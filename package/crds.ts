@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { configSpec, configStatus, usageFields } from '../src/api/config-schema.ts';
 import { FAMILIES, groupOf, type Kind } from '../src/api/kinds.ts';
 import { workspaceSpec, workspaceStatus } from '../src/api/workspace-schema.ts';

@@ -1,3 +1,4 @@
+import './process/small-heap.ts';
 import { CommanderError } from 'commander';
 import type { Logger } from 'pino';
 import { Counter, collectDefaultMetrics, Registry } from 'prom-client';
@@ -14,7 +15,6 @@ import { ownImage } from './pods/own-image.ts';
 import { RunnerPods } from './pods/pool.ts';
 import { healthRoutes, metricsRoutes, serve } from './process/endpoints.ts';
 import { type Flags, PROGRAM, parseFlags } from './process/flags.ts';
-import { keepHeapSmall } from './process/heap.ts';
 import { startHousekeeping } from './process/housekeeping.ts';
 import { createLogger } from './process/log.ts';
 import { Shutdown } from './process/shutdown.ts';
@@ -48,7 +48,6 @@ interface Surroundings {
 }
 
 async function main(): Promise<void> {
-  keepHeapSmall();
   const flags = parseFlags(process.argv.slice(2), env, PROVIDER_VERSION);
   const log = await createLogger(flags);
   const shutdown = new Shutdown();

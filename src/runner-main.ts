@@ -1,9 +1,9 @@
+import './process/small-heap.ts';
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { messageOf } from './common/errors.ts';
 import { every } from './common/timers.ts';
-import { keepHeapSmall } from './process/heap.ts';
 import { createLogger } from './process/log.ts';
 import { Shutdown } from './process/shutdown.ts';
 import { LocalRunner } from './runner/local-runner.ts';
@@ -21,7 +21,6 @@ const FORGOTTEN_CLAIMS = 6;
 const MIN_FORGOTTEN_MS = 15_000;
 
 async function main(): Promise<void> {
-  keepHeapSmall();
   const [settingsText, keyFile, host] = process.argv.slice(2);
   if (!settingsText || !keyFile || !host) throw new Error('the provider starts this program, in a runner Pod');
   const settings = JSON.parse(settingsText) as RunnerPodSettings;

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { clusterOnly, conditions, configRef, count, type Scope, text } from './common.ts';
 import { environmentVariable } from './environment.ts';
 import type { Kind } from './kinds.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { namespaceField, type Scope, text } from './common.ts';
 
 export function keyRef(scope: Scope, kind: 'Secret' | 'ConfigMap') {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { count, duration, text } from './common.ts';
 
 const strings = (description: string) => z.record(z.string(), z.string()).describe(description).optional();

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { clusterOnly, count, duration, namespaceField, type Scope, text, timestamp } from './common.ts';
 
 function workspaceRef(scope: Scope) {

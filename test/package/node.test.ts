@@ -1,4 +1,4 @@
-import { copyFileSync, readFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
@@ -42,4 +42,9 @@ test("the bundle applies and destroys on the image's Node, and warns of nothing"
 
   expect(await provider.stop('SIGTERM')).toEqual({ code: 0, signal: null });
   expect(lines.filter((line) => !line.startsWith('{'))).toEqual([]);
+});
+
+// One wider character doubles the memory that V8 keeps the source in, and esbuild leaves those in regular expressions.
+test('the bundle is ASCII', () => {
+  expect(readFileSync(providerExecutable(), 'utf8').match(/\P{ASCII}.{0,40}/u)?.[0]).toBeUndefined();
 });

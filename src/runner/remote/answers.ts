@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { INTERRUPTION_KINDS } from '../../common/interruption.ts';
 import { isJsonObject } from '../../common/json.ts';
 import type { RunnerEvent } from '../protocol/events.ts';

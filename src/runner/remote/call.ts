@@ -1,5 +1,5 @@
 import type { ClientHttp2Session, ClientHttp2Stream } from 'node:http2';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { type Content, chunksOf } from '../../common/content.ts';
 import { formatDuration } from '../../common/duration.ts';
 import { messageOf } from '../../common/errors.ts';

@@ -48,7 +48,8 @@ export function matchesDiagnostic(error: unknown, pattern: RegExp): boolean {
 
 /** Errors from the text of a command that has no JSON output, or that crashed. */
 export function diagnosticsOfText(text: string): Diagnostic[] {
-  const withoutQuotedSource = text.replace(/^[ \t]+(\d+:|[├│]).*$/gm, '');
+  // The escapes here and below are the lines of the boxes that tofu draws.
+  const withoutQuotedSource = text.replace(/^[ \t]+(\d+:|[\u251c\u2502]).*$/gm, '');
   const errors = withoutQuotedSource.split(/^Error: /m);
   return (errors.length > 1 ? errors.slice(1) : errors)
     .filter((error) => error.trim())
@@ -60,7 +61,7 @@ export function diagnosticsOfText(text: string): Diagnostic[] {
 
 /** The errors in the log of a remote run, which is text for a terminal. Empty if it has none. */
 export function errorsIn(log: string): string {
-  const text = stripVTControlCharacters(log).replace(/^[╷╵│] ?/gm, '');
+  const text = stripVTControlCharacters(log).replace(/^[\u2577\u2575\u2502] ?/gm, '');
   return text.match(/^Error: .*/ms)?.[0] ?? '';
 }
 

@@ -1,5 +1,5 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { messageOf } from '../../common/errors.ts';
 import { isJsonObject } from '../../common/json.ts';
 import { keyOf, type ObjectName } from '../../kube/objects.ts';

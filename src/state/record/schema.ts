@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // The stored format of a record. A field that is added must be optional, and safe for an earlier release to ignore.
 

@@ -1,7 +1,0 @@
-import { setFlagsFromString } from 'node:v8';
-
-/** V8 sizes its heap for the machine. That memory is better left to tofu, which shares the pod's limit. */
-export function keepHeapSmall(): void {
-  setFlagsFromString('--semi-space-growth-factor=1');
-  setFlagsFromString('--heap-growing-percent=30');
-}
