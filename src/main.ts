@@ -57,10 +57,11 @@ async function main(): Promise<void> {
       shutdown.begin('the provider is shutting down', flags.shutdownGrace);
     });
   }
-  const { errorFormat, fastDriftChecks, claimTtl: claimTtlMs } = flags;
+  const { errorFormat, fastDriftChecks, fastApplies, claimTtl: claimTtlMs } = flags;
   const controller = await identifyProcess();
   const binaries = flags.isolation === 'required' ? undefined : await findBinaries(env.PATH ?? '');
-  const runner = await LocalRunner.start({ controller, binaries, errorFormat, fastDriftChecks, claimTtlMs }, log);
+  const settings = { errorFormat, fastDriftChecks, fastApplies, claimTtlMs };
+  const runner = await LocalRunner.start({ ...settings, controller, binaries }, log);
   const registry = new Registry();
   // The default precision would wake an idle process a hundred times a second.
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
@@ -82,6 +83,7 @@ async function main(): Promise<void> {
   const { concurrency } = services.settings;
   log.info({ version: PROVIDER_VERSION, tofu: binaries && listVersions(binaries), concurrency }, 'provider started');
   for (const warning of binaries?.flatMap((binary) => warningAbout(binary) ?? []) ?? []) log.warn(warning);
+  if (fastApplies && !fastDriftChecks) log.warn('--fast-applies has no effect with --no-fast-drift-checks');
   if (flags.enableExternalSecretStores)
     log.warn('external secret stores are not supported, so publishConnectionDetailsTo has no effect');
 
@@ -130,7 +132,7 @@ function createShard(flags: Flags, { client, log, namespace, self, stop }: Surro
 
 function createPods(flags: Flags, surroundings: Surroundings, { group }: Shard, workRoot: string): RunnerPods {
   const { client, namespace, self } = surroundings;
-  const { debug, logEncoding, errorFormat, fastDriftChecks, isolation, maxRunners, runnerImage } = flags;
+  const { debug, logEncoding, errorFormat, fastDriftChecks, fastApplies, isolation, maxRunners, runnerImage } = flags;
   const times = { claimTtlMs: flags.claimTtl, shutdownGraceMs: flags.shutdownGrace };
   return new RunnerPods({
     ...surroundings,
@@ -139,7 +141,7 @@ function createPods(flags: Flags, surroundings: Surroundings, { group }: Shard, 
     workRoot,
     isolation,
     maxRunners,
-    settings: { debug, logEncoding, errorFormat, fastDriftChecks, ...times },
+    settings: { debug, logEncoding, errorFormat, fastDriftChecks, fastApplies, ...times },
     defaultImage: runnerImage
       ? async () => runnerImage
       : ownImage(client, { namespace, name: env.POD_NAME || self.host }),

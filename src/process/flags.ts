@@ -86,7 +86,8 @@ const FLAGS = {
     'positive',
   ),
   planOnly: toggle('plan and publish, but never apply or destroy', false),
-  fastDriftChecks: toggle('make drift checks with large providers cheaper by caching their schemas', true),
+  fastDriftChecks: toggle("make plans cheaper, with a relay that caches the providers' schemas", true),
+  fastApplies: toggle('send applies and destroys through that relay too', false),
   leaderElection: toggle('work only while holding the leader Lease', false, {
     short: 'l',
     variable: 'LEADER_ELECTION',

@@ -25,6 +25,7 @@ export interface RunnerSettings {
   binaries: Binaries | undefined;
   errorFormat: ErrorFormat;
   fastDriftChecks: boolean;
+  fastApplies: boolean;
   claimTtlMs: number;
 }
 
@@ -43,7 +44,7 @@ export class LocalRunner implements Runner {
   }
 
   private constructor(layout: Layout, settings: RunnerSettings, log: Logger) {
-    const { controller, binaries, errorFormat, fastDriftChecks, claimTtlMs } = settings;
+    const { controller, binaries, errorFormat, fastDriftChecks, fastApplies, claimTtlMs } = settings;
     this.#layout = layout;
     this.#lock = { holder: controller, staleMs: Math.min(claimTtlMs, MAX_LOCK_STALE_MS) };
     this.#shared = {
@@ -53,6 +54,7 @@ export class LocalRunner implements Runner {
       providers: new ProviderStore(process.env.TF_PLUGIN_CACHE_DIR || join(layout.root, 'plugin-cache')),
       sources: new Sources({ directory: join(layout.root, 'sources') }),
       relay: fastDriftChecks ? new Relay({ directory: join(layout.root, 'schemas') }) : undefined,
+      relaysApplies: fastApplies,
       memoryGuard: new MemoryGuard(findMemoryCgroup(), log),
     };
   }

@@ -5,7 +5,7 @@ import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
 import type { Store } from '../state/store.ts';
 import type { WorkspaceCache } from './model/cache.ts';
 import type { Managed, Peers } from './model/managed.ts';
-import type { CheckPace } from './plan/fast-check.ts';
+import type { PlanPace } from './plan/relay-use.ts';
 import type { ReportTargets } from './report/reporter.ts';
 import type { RunHost } from './run/host.ts';
 import type { RunRecorder } from './run/recorder.ts';
@@ -29,7 +29,7 @@ export interface Services extends ReportTargets {
 }
 
 /** What one reconcile works with. Only the files of this folder see it, and they give each step the parts it needs. */
-export interface Context extends Omit<Managed, 'record'>, CheckPace {
+export interface Context extends Omit<Managed, 'record'>, PlanPace {
   /** Reads the record, or reads it again. */
   load(): Promise<Managed>;
   directory: DirectoryName;

@@ -49,7 +49,7 @@ async function* keepApplied(
   module: ReadyModule,
   waitingFor: Wait | undefined,
 ): Steps<Outcome> {
-  const { peers, client, recorder, cache } = context;
+  const { peers, client, recorder } = context;
   const observation = yield* observe(managed, module, context);
   const { check, plan, state, replacing, failedChecks } = observation;
   if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
@@ -69,7 +69,7 @@ async function* keepApplied(
       return { next: 'poll', synced: new Failure('observe', 'external resource does not exist') };
     case 'settle':
       yield* publishOutputs(managed, client, state);
-      return settle(managed, module, state, cache);
+      return settle(managed, module, state);
     case 'hold':
       yield* publishOutputs(managed, client, state);
       return holdProposal(managed, module, recorder, proposal, action);

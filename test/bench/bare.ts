@@ -8,7 +8,7 @@ import { cpuOf, descendantsOf, PeakMemory } from './proc.ts';
 
 const PLAN = ['plan', '-no-color', '-input=false', '-detailed-exitcode', '-lock=false'];
 
-/** tofu with no controller, on the state of a Workspace that has the `kubernetes` backend. */
+/** tofu with no controller, with the `kubernetes` backend. */
 export class BareTofu {
   readonly memory = new PeakMemory();
   readonly #cwd: string;
@@ -20,7 +20,7 @@ export class BareTofu {
     writeFileSync(join(this.#cwd, 'main.tf'), module + backend);
     writeFileSync(join(this.#cwd, '.tofurc'), cliConfig);
     this.#env = tofuEnvironment(new TofuRecorder(sandbox, { tofu }), this.#cwd);
-    this.#select = ['workspace', 'select', '-no-color', workspace];
+    this.#select = ['workspace', 'select', '-no-color', '-or-create', workspace];
   }
 
   async init(): Promise<void> {
@@ -30,6 +30,11 @@ export class BareTofu {
   /** CPU seconds. It fails if there are changes. */
   plan(): Promise<number> {
     return this.#cpuOf([PLAN]);
+  }
+
+  /** CPU seconds. */
+  apply(revision: number): Promise<number> {
+    return this.#cpuOf([['apply', '-no-color', '-input=false', '-auto-approve', `-var=revision=${revision}`]]);
   }
 
   /** CPU seconds of what the original runs on each poll. */

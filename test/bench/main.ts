@@ -3,7 +3,7 @@ import { execa } from 'execa';
 import { optionsOrExit } from '../../src/dev/command-line.ts';
 import { pins } from '../../src/dev/tools/index.ts';
 import { packagingPins } from '../../src/dev/tools/pins.ts';
-import { type Options, parseOptions, type ScenarioName, usage } from './options.ts';
+import { isOnAws, type Options, parseOptions, type ScenarioName, usage } from './options.ts';
 import { Rig } from './rig.ts';
 import { check } from './scenarios/check.ts';
 import { disk } from './scenarios/disk.ts';
@@ -52,7 +52,7 @@ async function main(): Promise<number> {
 
 function needsAws({ scenarios, modules }: Options): boolean {
   return scenarios.some(
-    (name) => name === 'disk' || (['check', 'latency', 'runners'].includes(name) && modules.includes('aws')),
+    (name) => name === 'disk' || (['check', 'latency', 'runners'].includes(name) && modules.some(isOnAws)),
   );
 }
 

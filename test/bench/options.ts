@@ -4,18 +4,20 @@ import { parseArgs } from 'node:util';
 
 const SCENARIOS = ['check', 'latency', 'restart', 'fleet', 'large', 'disk', 'growth', 'runners'] as const;
 const JOBS = ['state', 'long-numbers', 'secrets', 'resources', 'files'] as const;
-const MODULES = ['builtin', 'small', 'aws'] as const;
+const MODULES = ['builtin', 'small', 'aws', 'wide'] as const;
 
 export type ScenarioName = (typeof SCENARIOS)[number];
 export type ModuleName = (typeof MODULES)[number];
 export type JobName = (typeof JOBS)[number];
 export type Options = ReturnType<typeof parseOptions>;
 
+export const isOnAws = (name: ModuleName): boolean => name === 'aws' || name === 'wide';
+
 export const usage = `Usage: npm run bench -- [SCENARIO]... [OPTION]...
 
 Scenarios (default: all):
   check    CPU, processes and API writes of a quiet drift check
-  latency  Create to Ready, and spec change to new output
+  latency  Create to Ready, and the time and CPU of a changed variable, with and without --fast-applies
   restart  A start on an empty disk, with --fleet Workspaces
   fleet    Memory, the controller's own CPU and waits in the queue, with --fleet Workspaces and a tenth of that
   large    Memory with --large-fleet Workspaces

@@ -4,8 +4,8 @@ import { startMoto } from '../servers/moto.ts';
 import { Cluster } from './cluster.ts';
 import { Controller } from './controller.ts';
 import { Fleet } from './fleet.ts';
-import { awsModule, builtinModule, smallModule } from './modules.ts';
-import type { ModuleName, Options } from './options.ts';
+import { awsModule, builtinModule, smallModule, wideModule } from './modules.ts';
+import { isOnAws, type ModuleName, type Options } from './options.ts';
 import type { BenchTools } from './tools.ts';
 
 /** Starts what the scenarios need, and ends it. */
@@ -67,9 +67,9 @@ export class Rig {
   }
 
   async module(name: ModuleName): Promise<string> {
-    if (name !== 'aws') return name === 'small' ? smallModule : builtinModule;
+    if (!isOnAws(name)) return name === 'small' ? smallModule : builtinModule;
     this.#moto ??= startMoto(this.sandbox, this.tools.moto);
-    return awsModule(await this.#moto, `bench-${crypto.randomUUID().slice(0, 8)}`);
+    return (name === 'wide' ? wideModule : awsModule)(await this.#moto, `bench-${crypto.randomUUID().slice(0, 8)}`);
   }
 
   /** Ends all but the shared fleet's cluster and moto. */

@@ -6,8 +6,8 @@ import { optionsOrExit } from '../../src/dev/command-line.ts';
 import { Rig } from './rig.ts';
 import { runDifferential } from './run.ts';
 
-const usage = `Usage: npm run differential -- [--seed 1] [--series 300] [--steps 6] [--concurrency 4] [--keep]
-       npm run differential -- [--seed 1] [--steps 6] --only NUMBER,... [--keep]`;
+const usage = `Usage: npm run differential -- [--seed 1] [--series 300] [--steps 6] [--concurrency 4] [--fast-applies] [--keep]
+       npm run differential -- [--seed 1] [--steps 6] --only NUMBER,... [--fast-applies] [--keep]`;
 
 function parseOptions(args: string[]) {
   const { values } = parseArgs({
@@ -18,6 +18,7 @@ function parseOptions(args: string[]) {
       steps: { type: 'string', default: '6' },
       concurrency: { type: 'string', default: '4' },
       only: { type: 'string' },
+      'fast-applies': { type: 'boolean', default: false },
       keep: { type: 'boolean', default: false },
       help: { type: 'boolean', short: 'h', default: false },
     },
@@ -27,7 +28,8 @@ function parseOptions(args: string[]) {
   );
   const only = values.only?.split(',').map((text) => wholeNumber('only', text));
   const numbers = only ? [...new Set(only)] : Array.from({ length: series }, (_, index) => index + 1);
-  return { seed, numbers, steps, concurrency, keep: values.keep, help: values.help };
+  const flags = values['fast-applies'] ? ['--fast-applies'] : [];
+  return { seed, numbers, steps, concurrency, flags, keep: values.keep, help: values.help };
 }
 
 function wholeNumber(option: string, text: string): number {
@@ -44,7 +46,7 @@ async function main(): Promise<number> {
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => reject(new Error(signal)));
   });
   try {
-    await Promise.race([interrupted, rig.launch(options.concurrency)]);
+    await Promise.race([interrupted, rig.launch(options.concurrency, undefined, options.flags)]);
     const report = await Promise.race([interrupted, runDifferential(rig, { ...options, keepIn, say: console.error })]);
     // Exiting before the write has ended would cut off a long report that goes into a pipe.
     await new Promise((resolve) => process.stdout.write(`${JSON.stringify(report, null, 2)}\n`, resolve));

@@ -1,3 +1,4 @@
+import { UNSEEN_LOCAL_EXEC } from '../support/modules.ts';
 import {
   addressOf,
   type Child,
@@ -158,7 +159,7 @@ function ledgerProvisioners({ number, ephemeral }: Resource): string[] {
 }
 
 function provisioner(command: string, when?: string): string {
-  return block('provisioner "local-exec"', [when, `command = "${command}"`]);
+  return block(`provisioner ${UNSEEN_LOCAL_EXEC}`, [when, `command = "${command}"`]);
 }
 
 function idsOf({ type, name, repetition }: Resource): string {

@@ -17,7 +17,7 @@ export class Rig extends ControlPlane {
   }
 
   /** Builds the provider unless it is given. Call `stop()` afterwards, also when this fails. */
-  async launch(concurrency: number, executable?: string): Promise<void> {
+  async launch(concurrency: number, executable?: string, flags: string[] = []): Promise<void> {
     const { tofu, cliConfig } = await ensureTools(['tofu', 'random', 'local', 'time', 'external']);
     await this.start();
     this.tofu = tofu;
@@ -31,7 +31,7 @@ export class Rig extends ControlPlane {
     };
     const provider = new Provider(this, {
       executable: executable ?? (await buildProvider(this.sandbox.makeDirectory('dist'))),
-      args: ['--debug', '--poll=24h', `--max-reconcile-rate=${concurrency}`],
+      args: ['--debug', '--poll=24h', `--max-reconcile-rate=${concurrency}`, ...flags],
       tofu: { tofu },
       inheritedEnv: this.env,
       onLine: (line) => this.#noteEndOfPass(line),

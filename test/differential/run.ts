@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import PQueue from 'p-queue';
+import { countRelayed } from '../support/relayed-calls.ts';
 import type { Mismatch } from './compare.ts';
 import { EDITS, generate } from './generate.ts';
 import type { Series, Setup } from './model.ts';
@@ -63,6 +64,7 @@ export async function runDifferential(rig: Rig, { seed, numbers, steps, concurre
       errors: tally(failed.flatMap(({ plainErrors }) => [...new Set(plainErrors)])),
     },
     documented: { secondApplies: total('secondApplies'), cleanPlansNotApplied: total('cleanPlansNotApplied') },
+    commands: countRelayed(rig.provider.calls()),
     differences: runs.flatMap(({ differences }) => differences),
   };
 }

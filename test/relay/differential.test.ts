@@ -11,8 +11,8 @@ const failure = (text: string | RegExp): Verdict => ({ error: expect.stringMatch
 const VALIDATION = /^(Prepare|Validate)ProviderConfig$/;
 
 describe.each([
-  { title: 'protocol 6', pin: 'helm', other: 'oldHelm', schema: /\.6\.optional$/ },
-  { title: 'protocol 5 without GetProviderSchemaOptional', pin: 'oldHelm', other: 'helm', schema: /\.5\.required$/ },
+  { title: 'protocol 6', pin: 'helm', other: 'oldHelm', schema: /\.6$/ },
+  { title: 'protocol 5 without GetProviderSchemaOptional', pin: 'oldHelm', other: 'helm', schema: /\.5$/ },
 ] as const)('$title', ({ pin, other, schema }) => {
   const module = new Module();
   const schemas = join(module.directory, 'schemas');

@@ -1,13 +1,20 @@
-import { appendFileSync, cpSync, existsSync, readFileSync, realpathSync, rmSync, statSync } from 'node:fs';
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  truncateSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
-import { isValid } from '../../src/runner/relay/protocol.ts';
 import { eventually } from '../support/eventually.ts';
 import { isAlive } from '../support/processes.ts';
-import { Module, newRelay, requiring } from './rig.ts';
-
-const never = new AbortController().signal;
+import { Module, never, newRelay, requiring } from './rig.ts';
 
 /** A module whose plan runs that script inside the plugin. */
 async function running(script: string): Promise<Module> {
@@ -33,31 +40,133 @@ test('a plugin gets the directory and environment that tofu would give it', asyn
   expect(ordinary).toContain('TOKEN=secret');
 });
 
-test('a validation is reused only in its scope, and a schema in its environment, also after a restart', async () => {
+test('a validation is reused where environment and files are the same, and a schema where the environment is', async () => {
   const module = await running('');
   const directory = join(module.directory, 'schemas');
+  const [VALIDATION, SCHEMA] = [['PrepareProviderConfig'], ['GetProviderSchema', 'PrepareProviderConfig']];
   const asked = async (): Promise<string[]> => {
     expect(await module.relayed()).toEqual([]);
     return [...new Set(module.calls.flat().filter((call) => /ProviderSchema|ProviderConfig/.test(call)))];
   };
   module.relay = newRelay({ directory });
-  expect(await asked()).toEqual(['GetProviderSchema', 'PrepareProviderConfig']);
+  expect(await asked()).toEqual(SCHEMA);
   expect(await asked()).toEqual([]);
-  module.scope = 'another';
-  expect(await asked()).toEqual(['PrepareProviderConfig']);
   module.env.TF_VAR_token = 'rotated';
-  expect(await asked()).toEqual(['PrepareProviderConfig']);
+  module.files.push(['terraform.tfvars', Buffer.from('')]);
+  expect(await asked()).toEqual([]);
+  module.files.push(['credentials', Buffer.from('first')]);
+  expect(await asked()).toEqual(VALIDATION);
   module.env.SOME_FEATURE = 'on';
-  expect(await asked()).toEqual(['GetProviderSchema', 'PrepareProviderConfig']);
+  expect(await asked()).toEqual(SCHEMA);
+  module.env.SOME_FILE = 'settings';
+  module.write('settings', 'first');
+  await asked();
+  module.write('settings', 'second');
+  expect(await asked()).toEqual(SCHEMA);
   module.relay = newRelay({ directory });
-  expect(await asked()).toEqual(['PrepareProviderConfig']);
+  expect(await asked()).toEqual(VALIDATION);
 });
 
-test('a warm check starts one plugin to validate and one to plan, and none for identity schemas', async () => {
-  const module = await running('');
+test('a plan starts one plugin for each configuration, which gets every read, and one for functions', async () => {
+  const module = new Module();
+  await module.apply(`${requiring('local', 'time')}
+provider "local" { alias = "other" }
+resource "local_file" "note" {
+  filename = "note"
+  content  = provider::time::rfc3339_parse("2030-01-02T03:04:05Z").year
+}
+data "local_file" "main" {
+  provider = local.other
+  filename = "main.tf"
+}`);
   await module.relayed();
   expect(await module.relayed()).toEqual([]);
-  expect(module.pids).toHaveLength(2);
+  expect(module.calls.map((calls) => calls.filter((call) => /^(Configure|Read)/.test(call))).sort()).toEqual([
+    [],
+    ['Configure', 'ReadDataSource'],
+    ['Configure', 'ReadResource'],
+  ]);
+  // Those before the configuration have come from the cache.
+  for (const calls of module.calls) expect(calls.slice(0, calls.indexOf('Configure')).join()).not.toContain('Validate');
+});
+
+test('a block that is not valid is refused each time, in the words of plain tofu', async () => {
+  const module = new Module();
+  await module.init(`${requiring('random')}resource "random_password" "short" { length = 0 }`);
+  const ordinary = await module.ordinary();
+  expect(ordinary).toEqual({ error: expect.stringContaining('must be at least 1') });
+  for (const _ of [1, 2]) await expect(module.plan()).rejects.toThrow(ordinary.error);
+  expect(module.lines).toContain('The plan did not work through the relay (tofu failed), so plain tofu runs it.');
+});
+
+describe('the schema', () => {
+  const PET = 'resource "random_pet" "pet" {}\n';
+  const ID = 'resource "random_id" "id" { byte_length = 4 }\n';
+
+  test('has the types of child modules, JSON files and overrides, and no others', async () => {
+    const module = new Module();
+    module.write('child/main.tofu', ID);
+    module.write('more.tf.json', '{"resource":{"random_uuid":{"uuid":{}}}}');
+    await module.init(`\ufeff${requiring('random')}module "child" { source = "./child" }\r\n${PET}`);
+    expect(await module.relayed()).toEqual(['module.child.random_id.id', 'random_pet.pet', 'random_uuid.uuid']);
+    module.write('escaped.tf', 'resource "random\\u005fstring" "odd" { length = 1 }');
+    expect(await module.relayed()).toEqual({ error: expect.stringContaining('Invalid resource type') });
+    const { check, relayed } = await module.plan();
+    expect([check.changes.length, check.isRelayed, relayed]).toEqual([4, undefined, 'failed']);
+  });
+
+  test('has a type that only the state has, once a plan has seen that state', async () => {
+    const module = new Module();
+    await module.apply(requiring('random') + PET + ID);
+    module.write('main.tf', requiring('random') + PET);
+    for (const expected of ['failed', 'worked']) {
+      const { check, relayed } = await module.plan();
+      expect([check.changes, relayed]).toMatchObject([[{ address: 'random_id.id', action: 'delete' }], expected]);
+    }
+  });
+
+  test('is not trusted if tofu only warns that it lacks a type', async () => {
+    const module = new Module();
+    const file = 'resource "local_file" "note" {\n  filename = "note"\n  content = ""\n}\n';
+    await module.apply(requiring('random', 'local') + file + ID);
+    rmSync(join(module.directory, 'note'));
+    module.write('main.tf', requiring('random', 'local') + file);
+    module.args.plan.push('-target=local_file.note');
+    expect(await module.relayed()).toEqual({ error: expect.stringContaining('a resource type that the module does') });
+  });
+
+  test('is fetched again if its file is damaged', async () => {
+    const module = new Module();
+    const directory = join(module.directory, 'schemas');
+    module.relay = newRelay({ directory });
+    await module.apply(requiring('random') + PET);
+    await module.plan();
+    truncateSync(join(directory, readdirSync(directory)[0]), 1000);
+    expect([(await module.plan()).relayed, (await module.plan()).relayed]).toEqual(['failed', 'worked']);
+  });
+});
+
+test('a relayed plan that hangs is ended, and plain tofu decides', async () => {
+  const module = await running('[ -n "$PLUGIN_CLIENT_CERT" ] || exec sleep 600');
+  expect(await module.plan({ mode: 'trust', timeoutMs: 1000 })).toMatchObject({ relayed: 'failed' });
+  expect(module.lines.join()).toContain('it took too long');
+});
+
+test.each([
+  ['only plain tofu finds', '[ -n "$PLUGIN_CLIENT_CERT" ]', 'missed'],
+  ['both find', 'true', undefined],
+])('an audit of a change that %s', async (_, seesChange, relayed) => {
+  const module = new Module();
+  module.write('script', `[ -e changed ] && ${seesChange} && echo '{"a":"b"}' || echo {}`);
+  await module.apply(`${requiring('external')}data "external" "script" { program = ["sh", "script"] }
+output "result" { value = data.external.script.result }`);
+  module.write('changed', '');
+  const result = await module.plan({ mode: 'audit' });
+  expect([result.check.changedOutputs, result.check.isRelayed, result.relayed]).toEqual([
+    ['result'],
+    undefined,
+    relayed,
+  ]);
 });
 
 test('a package that no longer matches the lock file is not run', async () => {
@@ -72,34 +181,44 @@ test('a package that no longer matches the lock file is not run', async () => {
   expect(module.pids).toEqual([]);
 });
 
-test('nothing is relayed for small or overridden providers, or without any', async () => {
+test('a command on the state checks no package', async () => {
+  const module = new Module();
+  await module.apply(`${requiring('random')}resource "random_pet" "pet" {}`);
+  rmSync(join(module.target.dataDirectory, 'providers'), { recursive: true });
+  await module.session.tofu.forget(['random_pet.pet'], { signal: never });
+  expect((await module.session.tofu.state(never)).resources).toEqual([]);
+});
+
+test('nothing is relayed for small or overridden providers, for their logs, or without any', async () => {
   const { target, relay, directory } = await running('');
   const overriding = new Module().write('rc', 'provider_installation {\n  dev_overrides {}\n}');
   const selectWith = (env: Record<string, string>) => relay.select({ ...target, env: { ...target.env, ...env } });
   expect(await selectWith({})).toHaveLength(1);
   expect(await selectWith({ TF_CLI_CONFIG_FILE: overriding })).toEqual([]);
   expect(await selectWith({ TF_REATTACH_PROVIDERS: '{}' })).toEqual([]);
+  expect(await selectWith({ TF_LOG: 'debug' })).toEqual([]);
+  expect(await selectWith({ TF_LOG: 'debug', TF_LOG_PROVIDER: 'OFF' })).toHaveLength(1);
   expect(await newRelay({ minPackageBytes: undefined }).select(target)).toEqual([]);
   rmSync(join(directory, '.terraform.lock.hcl'));
   expect(await selectWith({})).toEqual([]);
 });
 
-test('sockets are private and go with the run', async () => {
+test('sockets are private and go with the command', async () => {
   const module = new Module();
   const { relay } = module;
   await module.init(requiring('local', 'time'));
-  const sockets = await relay.run(module.target, await relay.select(module.target), never, async (env) => {
-    const [{ Addr }] = Object.values<{ Addr: { String: string } }>(JSON.parse(env.TF_REATTACH_PROVIDERS));
-    expect(statSync(dirname(Addr.String)).mode & 0o777).toBe(0o700);
-    return dirname(Addr.String);
-  });
-  expect(existsSync(sockets)).toBe(false);
+  const packages = await relay.select(module.target);
+  const attachment = await relay.attach({ ...module.target, packages, types: new Set(), filesHash: '' }, never);
+  const [{ Addr }] = Object.values<{ Addr: { String: string } }>(JSON.parse(attachment.env.TF_REATTACH_PROVIDERS));
+  expect(statSync(dirname(Addr.String)).mode & 0o777).toBe(0o700);
+  await attachment.close(never);
+  expect(existsSync(dirname(Addr.String))).toBe(false);
 });
 
 describe('no process is left', () => {
   const HANG = 'echo $$ > pid.new; mv pid.new pid; exec sleep 600';
 
-  test('after an abort, and those that only validated end before the reads do', async () => {
+  test('after an abort', async () => {
     const module = await running(HANG);
     const abort = new AbortController();
     const verdict = module.relayed(abort.signal);
@@ -120,7 +239,7 @@ describe('no process is left', () => {
       const group = await ProcessGroup.open();
       writeFileSync('${module.directory}/sockets', group.directory);
       chmodSync('${plugin}', 0o755);
-      group.spawn('${plugin}', '${module.directory}', process.env);
+      group.spawn('${plugin}', '${module.directory}', process.env, 'ignore');
       console.log('started');`;
     const controller = execa('node', ['--import=tsx', '--input-type=module', '-e', program], { reject: false });
     await new Promise((resolve) => controller.stdout.once('data', resolve));
@@ -128,15 +247,4 @@ describe('no process is left', () => {
     controller.kill('SIGKILL');
     await eventually(() => expect([isAlive(pid), existsSync(read(module, 'sockets'))]).toEqual([false, false]));
   });
-});
-
-test.each([
-  ['no diagnostics', '0000000000', true],
-  ['a warning', '000000000412020802', true],
-  ['an error after a warning', '00000000081202080212020801', false],
-  ['a diagnostic without a severity', '00000000021200', false],
-  ['compression', '0100000000', false],
-  ['a part missing', '000000000412', false],
-])('whether a validation with %s is kept', (_, reply, isKept) => {
-  expect(isValid(Buffer.from(reply, 'hex'))).toBe(isKept);
 });

@@ -1,31 +1,50 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, dirname, join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { afterAll } from 'vitest';
 import { messageOf } from '../../src/common/errors.ts';
 import { Redactor } from '../../src/common/masking/redactor.ts';
 import { ensureTools, pins } from '../../src/dev/tools/index.ts';
-import { subjectsOf } from '../../src/runner/protocol/plan.ts';
+import { type Plan, type PlanRequest, type Purpose, subjectsOf } from '../../src/runner/protocol/plan.ts';
 import { Relay, type RelayOptions, type RelayTarget } from '../../src/runner/relay/relay.ts';
+import { planModule } from '../../src/runner/session/plans.ts';
+import { applyPlan, planRelayed } from '../../src/runner/session/relayed.ts';
+import type { RootModule } from '../../src/runner/session/root-module.ts';
+import type { RunControl } from '../../src/runner/tofu/command.ts';
 import { Tofu } from '../../src/runner/tofu/tofu.ts';
+import { Layout } from '../../src/runner/workdir/layout.ts';
+import { Workdir } from '../../src/runner/workdir/workdir.ts';
 
-const PROVIDERS = ['helm', 'oldHelm', 'external', 'local', 'time'] as const;
+const PROVIDERS = ['helm', 'oldHelm', 'external', 'local', 'time', 'random'] as const;
 const tools = await ensureTools(['tofu', 'oldTofu', ...PROVIDERS]);
 export const root = mkdtempSync(join(tmpdir(), 'relay-test-'));
 afterAll(() => rmSync(root, { recursive: true, force: true }));
 
 // Each provider is a script that notes its process ID and becomes the real one, whose log names the calls it gets.
+// With PLUGIN_CRASH, the script stays, and on SIGUSR1 prints that text as Go would and kills the real one.
 const mirror = join(root, 'mirror');
 for (const name of PROVIDERS) {
   const path = join(mirror, relative(tools.mirror, tools[name]));
   mkdirSync(dirname(path), { recursive: true });
-  const script = `#!/bin/sh\necho $$ >> "$PLUGIN_LOG"\nexec '${tools[name]}' 2> "$PLUGIN_LOG.$$"\n`;
+  const script = `#!/bin/sh
+[ -z "$PLUGIN_CRASH" ] && echo $$ >> "$PLUGIN_LOG" && exec '${tools[name]}' 2> "$PLUGIN_LOG.$$"
+PLUGIN_CRASH= "$0" &
+trap 'echo "$PLUGIN_CRASH" >&2; kill -s KILL $!' USR1
+echo $$ > "$PLUGIN_LOG.script"
+wait
+`;
   writeFileSync(path, script, { mode: 0o755 });
 }
-const cliConfig = join(root, 'tofurc');
-writeFileSync(cliConfig, `provider_installation {\n  filesystem_mirror { path = "${mirror}" }\n}\n`);
 
-const never = new AbortController().signal;
+export function cliConfigWith(...mirrors: string[]): string {
+  const file = join(mkdtempSync(join(root, 'config-')), 'tofurc');
+  const blocks = mirrors.map((path) => `  filesystem_mirror { path = "${path}" }\n`);
+  writeFileSync(file, `provider_installation {\n${blocks.join('')}}\n`);
+  return file;
+}
+const cliConfig = cliConfigWith(mirror);
+
+export const never = new AbortController().signal;
 
 /** A relay that pays for providers of any size. */
 export function newRelay(options?: Partial<RelayOptions>): Relay {
@@ -42,23 +61,33 @@ export type Verdict = string[] | { error: string };
 
 /** A module in a directory whose path is too long for a socket. */
 export class Module {
-  readonly directory = mkdtempSync(join(root, 'long-'.repeat(24)));
-  readonly #log = join(this.directory, 'plugins');
+  readonly workdir = new Workdir(new Layout(mkdtempSync(join(root, 'long-'.repeat(24)))), crypto.randomUUID());
+  readonly directory = this.workdir.path;
+  readonly #log = join(root, 'plugins', this.workdir.uid);
   readonly env: Record<string, string> = {
     PATH: process.env.PATH ?? '',
     HOME: this.directory,
     TF_CLI_CONFIG_FILE: cliConfig,
     PLUGIN_LOG: this.#log,
   };
+  /** Those that the provider would have generated. */
+  readonly files: [string, Buffer][] = [];
+  readonly args = { init: ['-upgrade'], plan: [], apply: [], destroy: [] };
+  /** What a user would see in the log since the last command began. */
+  lines: string[] = [];
   binary: 'tofu' | 'oldTofu' = 'tofu';
-  scope = basename(this.directory);
-  relay = newRelay();
+  relay: Relay | undefined = newRelay();
+  relaysApplies = true;
 
-  get target(): RelayTarget {
-    return { directory: this.directory, dataDirectory: this.#tofu.dataDirectory, env: this.env, scope: this.scope };
+  constructor() {
+    for (const path of [this.directory, this.workdir.scratch, dirname(this.#log)]) mkdirSync(path, { recursive: true });
   }
 
-  /** The plugin processes of the last plan. */
+  get target(): RelayTarget {
+    return { directory: this.directory, dataDirectory: this.session.tofu.dataDirectory, env: this.env };
+  }
+
+  /** The plugin processes of the last command. */
   get pids(): number[] {
     return existsSync(this.#log) ? readFileSync(this.#log, 'utf8').trim().split('\n').map(Number) : [];
   }
@@ -82,25 +111,37 @@ export class Module {
 
   init(text: string): Promise<void> {
     this.write('main.tf', text);
-    return this.#tofu.init({}, never);
+    return this.session.tofu.init({}, never);
   }
 
+  /** With plain tofu, which leaves no notes. */
   async apply(text: string): Promise<void> {
     await this.init(text);
-    const plan = { hasChanges: true, changes: [], drift: [], changedOutputs: [], replacements: [] };
-    await this.#tofu.apply({ ...plan, purpose: 'apply', savedAs: undefined }, { signal: never });
+    await this.session.tofu.apply({ purpose: 'apply', replacements: [], savedAs: undefined }, { signal: never });
+  }
+
+  /** As a reconcile would. */
+  plan(relay: PlanRequest['relay'] = { mode: 'trust' }, signal = never): ReturnType<typeof planModule> {
+    return planModule(this.#begin(), { relay }, signal);
+  }
+
+  applyPlan(plan: Plan, control: Partial<RunControl> = {}): Promise<void> {
+    return applyPlan(this.#begin(), plan, { signal: never, ...control });
+  }
+
+  /** It fails where a reconcile would fall back on plain tofu. */
+  async planRelayed(purpose: Purpose = 'plan', signal = never): Promise<Plan> {
+    const plan = await planRelayed(this.#begin(), purpose, { signal, name: 'relayed' });
+    if (typeof plan === 'string') throw new Error(`${plan}: ${this.lines.join('\n')}`);
+    return plan;
   }
 
   ordinary(): Promise<Verdict> {
-    return this.#verdict(() => this.#plan(never));
+    return verdictOf(this.#begin().tofu.plan('plan', { signal: never }));
   }
 
   relayed(signal = never): Promise<Verdict> {
-    return this.#verdict(async () => {
-      const packages = await this.relay.select(this.target);
-      if (packages.length === 0) throw new Error('not relayed');
-      return this.relay.run(this.target, packages, signal, (env) => this.#plan(signal, env));
-    });
+    return verdictOf(this.planRelayed('plan', signal));
   }
 
   /** The ordinary verdict, then the relayed one. */
@@ -108,26 +149,32 @@ export class Module {
     return [await this.ordinary(), await this.relayed()];
   }
 
-  async #plan(signal: AbortSignal, env?: Record<string, string>): Promise<string[]> {
-    return subjectsOf(await this.#tofu.plan('plan', { signal, env }));
-  }
-
-  #verdict(plan: () => Promise<string[]>): Promise<Verdict> {
-    rmSync(this.#log, { force: true });
-    return plan().catch((error: unknown) => ({ error: messageOf(error) }));
-  }
-
-  get #tofu(): Tofu {
-    return new Tofu({
+  get session(): RootModule {
+    const { workdir, directory, env, args, relay, relaysApplies, files } = this;
+    const log = (_: string, text: string) => this.lines.push(text);
+    const tofu = new Tofu({
       binary: { path: tools[this.binary], version: pins[this.binary].version },
-      directory: this.directory,
-      scratch: this.directory,
-      env: this.env,
+      directory,
+      scratch: workdir.scratch,
+      env,
       workspace: 'default',
       variables: [],
-      args: { init: ['-upgrade'], plan: [], apply: [], destroy: [] },
+      args,
       redactor: new Redactor(),
       errorFormat: 'plain',
+      onLog: log,
+      skipsProviders: relay !== undefined,
     });
+    return { spec: { files }, workdir, tofu, relay, relaysApplies, log, time: (_, work) => work() };
   }
+
+  #begin(): RootModule {
+    rmSync(this.#log, { force: true });
+    this.lines = [];
+    return this.session;
+  }
+}
+
+function verdictOf(plan: Promise<Plan>): Promise<Verdict> {
+  return plan.then(subjectsOf, (error: unknown) => ({ error: messageOf(error) }));
 }

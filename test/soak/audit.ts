@@ -2,7 +2,7 @@ import { type Fault, isFreeze } from './faults.ts';
 import type { Wish } from './users.ts';
 import type { Verdicts } from './verdicts.ts';
 import type { Dossier, SeenRun } from './witness.ts';
-import { type Mark, RESOURCES } from './world.ts';
+import { type Mark, RESOURCE_TYPES, RESOURCES } from './world.ts';
 
 // Holds the ledger against what was asked for and what was stored.
 
@@ -133,7 +133,8 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   else if (overwritten.has(id)) count('in a state that a late tofu wrote over, which was reported');
   else if (everCurrent.has(id)) verdicts.fail(`saved state was lost: ${describe(mark)}`);
   else if (aside.has(id)) count('in a side version');
-  else if (reported.has(id) || reported.has(`${run} terraform_data.${resource}`)) count('listed as unrecorded');
+  else if (reported.has(id) || RESOURCE_TYPES.some((type) => reported.has(`${run} ${type}.${resource}`)))
+    count('listed as unrecorded');
   else {
     const why = whyUnreported(mark, span, evidence);
     if (why) count(`unreported, ${why}`);

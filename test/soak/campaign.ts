@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { runnerFlags } from '../support/kubelet.ts';
 import { describeCondition } from '../support/object-handle.ts';
+import { countRelayed } from '../support/relayed-calls.ts';
 import { audit, type Evidence } from './audit.ts';
 import { type FaultPlan, Faults } from './faults.ts';
 import { leftovers } from './leaks.ts';
@@ -19,6 +20,8 @@ export interface CampaignOptions extends FaultPlan {
   isolated: boolean;
   /** Every tofu runs in a runner Pod. */
   runners?: boolean;
+  /** The resources are those of plugins, and applies go through the relay. */
+  fastApplies?: boolean;
   /** Whether the promises of speed and memory count. They do not on a machine that is busy with other tests. */
   isMeasured: boolean;
   /** The time between two things that users do. */
@@ -38,7 +41,7 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
   const startedAt = Date.now();
   await stage.start({ apiServerArgs: KEEP_HISTORY });
   if (options.runners) await stage.startKubelet(options);
-  const world = new World(stage.sandbox.makeDirectory('world'));
+  const world = new World(stage.sandbox.makeDirectory('world'), options.fastApplies);
   const witness = new Witness(stage, join(logDirectory, 'stored.log'));
   const [users, faults, verdicts] = [new Users(stage, world, seed), new Faults(stage, options), new Verdicts()];
   const operator = new Operator(users, stage, verdicts);
@@ -48,6 +51,7 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
     ...['--sharding', '--debug', '--max-reconcile-rate=4', `--claim-ttl=${claimTtlMs}ms`],
     ...[`--shutdown-grace=${claimTtlMs / 4}ms`, `--gc-interval=${claimTtlMs}ms`, `--poll=${2 + workspaces * 0.6}s`],
     ...(options.runners ? [...runnerFlags, '--isolation=required'] : []),
+    ...(options.fastApplies ? ['--fast-applies'] : []),
   ];
   for (let n = 0; n < REPLICAS; n++) await stage.addPod({ args, isolated, logDirectory });
   const vitals = new Vitals(stage.pods[0]);
@@ -108,6 +112,8 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
   if (options.isMeasured) vitals.check(verdicts);
   for (const problem of faults.problems) verdicts.fail(problem);
   for (const pod of stage.pods) if (!pod.running) verdicts.fail(`${pod.name} ended by itself`);
+  const commands = countRelayed(stage.calls());
+  if (options.fastApplies && commands.apply.relayed < commands.apply.all / 2) verdicts.fail('few applies were relayed');
 
   const byKind = options.kinds.map((kind) => [kind, faults.done.filter((fault) => fault.kind === kind).length]);
   return {
@@ -117,6 +123,7 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
     faultsDuringAnApply: faults.done.filter(({ applies }) => applies > 0).length,
     workspaces: users.counts,
     applies: new Set(world.marks().map(({ run }) => run)).size,
+    commands,
     resourcesBegun: world.marks().filter(({ event }) => event === 'making').length,
     secondsToConverge,
     secondsToDelete,

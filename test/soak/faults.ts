@@ -5,7 +5,15 @@ import { allPids, commandLineOf, send } from './processes.ts';
 import { Random } from './random.ts';
 import type { Stage } from './stage.ts';
 
-export const POD_FAULTS = ['terminate', 'kill-controller', 'kill-pod', 'wipe-disk', 'freeze', 'fill-disk'] as const;
+export const POD_FAULTS = [
+  'terminate',
+  'kill-controller',
+  'kill-pod',
+  'wipe-disk',
+  'freeze',
+  'fill-disk',
+  'lose-plugin',
+] as const;
 export const API_FAULTS = ['restart-api', 'stall-api'] as const;
 export const RUNNER_FAULTS = ['kill-runner', 'freeze-runner', 'cut-runner'] as const;
 export type FaultKind = (typeof POD_FAULTS | typeof API_FAULTS | typeof RUNNER_FAULTS)[number];
@@ -133,6 +141,8 @@ export class Faults {
       for (const until = Date.now() + claimTtlMs * (0.2 + length * 0.6); Date.now() < until; await this.#wait(250))
         pod.fillDisk();
       pod.freeDisk();
+    } else if (kind === 'lose-plugin') {
+      for (const pid of pod.plugins()) send(pid, 'SIGKILL');
     } else if (kind === 'terminate') {
       const overdue = setTimeout(() => pod.signalAll('SIGKILL'), 60_000);
       const exit = await pod.stop('SIGTERM');

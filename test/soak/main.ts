@@ -10,7 +10,8 @@ import { measureScaling } from './scaling.ts';
 import { Stage } from './stage.ts';
 
 const ALL_KINDS: FaultKind[] = [...POD_FAULTS, ...API_FAULTS, ...RUNNER_FAULTS];
-const usage = `Usage: npm run soak -- [--seed 1] [--workspaces 100] [--faults 200] [--kinds KIND,...] [--runners] [--keep-logs]
+const usage = `Usage: npm run soak -- [--seed 1] [--workspaces 100] [--faults 200] [--kinds KIND,...] [--runners]
+                       [--fast-applies] [--keep-logs]
        npm run soak -- --replicas [--workspaces 100]
 
 Kinds: ${ALL_KINDS.join(', ')}`;
@@ -25,6 +26,7 @@ function parseOptions(args: string[]) {
       faults: { type: 'string', default: '200' },
       kinds: { type: 'string', default: ALL_KINDS.join() },
       runners: { type: 'boolean', default: false },
+      'fast-applies': { type: 'boolean', default: false },
       replicas: { type: 'boolean', default: false },
       'keep-logs': { type: 'boolean', default: false },
       help: { type: 'boolean', short: 'h', default: false },
@@ -38,7 +40,7 @@ function parseOptions(args: string[]) {
   const unknown = kinds.find((kind) => !ALL_KINDS.includes(kind));
   if (unknown !== undefined) throw new Error(`there is no fault of the kind "${unknown}"`);
   if (process.platform !== 'linux') throw new Error('the campaign needs Linux');
-  return { ...values, seed, workspaces, faults, kinds };
+  return { ...values, fastApplies: values['fast-applies'], seed, workspaces, faults, kinds };
 }
 
 async function main(): Promise<number> {
@@ -46,7 +48,10 @@ async function main(): Promise<number> {
   const isolated = canIsolate();
   if (!isolated) console.error('Without root, no disk is filled, and the replicas share one host name.');
   const kinds = options.kinds.filter(
-    (kind) => (isolated || kind !== 'fill-disk') && (options.runners || !kind.endsWith('-runner')),
+    (kind) =>
+      (isolated || kind !== 'fill-disk') &&
+      (options.runners || !kind.endsWith('-runner')) &&
+      (kind !== 'lose-plugin' || (options.fastApplies && !options.runners)),
   );
   const logDirectory = mkdtempSync(join(tmpdir(), 'soak-'));
   console.error(`Logs are in ${logDirectory}, and stay there after a failure.`);

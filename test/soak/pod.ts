@@ -5,7 +5,7 @@ import type { ControlPlane } from '../../src/dev/cluster/control-plane.ts';
 import type { Daemon, Exit } from '../../src/dev/cluster/daemon.ts';
 import { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 import type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
-import { send } from './processes.ts';
+import { allPids, commandLineOf, directoryOf, send } from './processes.ts';
 import { OWN_HOST_NAME, Tofus } from './tofus.ts';
 
 export interface PodSetup {
@@ -97,6 +97,11 @@ export class Pod {
   /** Those that still run. */
   tofus(): TofuCall[] {
     return this.#tofus.running();
+  }
+
+  plugins(): number[] {
+    const isPlugin = (pid: number) => commandLineOf(pid).includes('/terraform-provider-');
+    return allPids().filter((pid) => directoryOf(pid).startsWith(this.disk) && isPlugin(pid));
   }
 
   /** The sum of each metric's series, by name. */

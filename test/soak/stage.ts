@@ -29,7 +29,7 @@ export class Stage extends ControlPlane {
   }
 
   async addPod(setup: Pick<PodSetup, 'args' | 'isolated' | 'logDirectory'>): Promise<Pod> {
-    const { tofu, cliConfig } = await ensureTools(['tofu']);
+    const { tofu, cliConfig } = await ensureTools(['tofu', 'random', 'time']);
     const pod = new Pod(this, `pod-${this.pods.length}`, {
       ...setup,
       executable: await this.#build(),
@@ -56,6 +56,10 @@ export class Stage extends ControlPlane {
   /** Those that still run in a runner Pod. */
   tofusInRunners(): TofuCall[] {
     return this.#inRunners?.running() ?? [];
+  }
+
+  calls(): TofuCall[] {
+    return [...this.pods.flatMap((pod) => pod.calls()), ...(this.#inRunners?.calls() ?? [])];
   }
 
   tofus(): TofuCall[] {

@@ -1,8 +1,11 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pins } from '../../src/dev/tools/index.ts';
+import { UNSEEN_LOCAL_EXEC } from '../support/modules.ts';
 
 /** `lasting` is never replaced, `changing` follows the spec, and `drifting` is removed from outside. */
 export const RESOURCES = ['lasting', 'changing', 'drifting'] as const;
+export const RESOURCE_TYPES = ['terraform_data', 'random_uuid'] as const;
 export type Resource = (typeof RESOURCES)[number];
 
 /** A line that a provisioner wrote. */
@@ -23,8 +26,11 @@ export interface Mark {
 export class World {
   readonly ledger: string;
   readonly #directory: string;
+  readonly #usesPlugins: boolean;
 
-  constructor(directory: string) {
+  /** With `usesPlugins`, each resource is a plugin's, and one more keeps a plugin busy for a while. */
+  constructor(directory: string, usesPlugins = false) {
+    this.#usesPlugins = usesPlugins;
     this.#directory = directory;
     this.ledger = join(directory, 'ledger');
     for (const name of ['things', 'epochs']) mkdirSync(join(directory, name));
@@ -34,27 +40,31 @@ export class World {
   /** A resource exists from the middle of its creation, which takes `seconds`. */
   module(workspace: string, seconds: number): string {
     this.#setEpoch(workspace, 0);
+    const [type, argument, current] = this.#usesPlugins
+      ? ['random_uuid', (value: string) => `keepers = { version = ${value} }`, 'keepers.version']
+      : ['terraform_data', (value: string) => `triggers_replace = ${value}`, 'triggers_replace'];
     const resource = (name: Resource, version: string, after = '') => {
-      const about = `${workspace} ${name} \${self.triggers_replace} \${self.id} $SOAK_POD $PPID $CROSSPLANE_OPENTOFU_RUN`;
+      const about = `${workspace} ${name} \${self.${current}} \${self.id} $SOAK_POD $PPID $CROSSPLANE_OPENTOFU_RUN`;
       const mark = (event: Mark['event']) => `echo $(date +%s%3N) ${event} ${about} >> ${this.ledger}`;
       const [file, pause] = [this.#thing('${self.id}'), `sleep ${seconds / 2}`];
-      return `resource "terraform_data" "${name}" {
-  triggers_replace = ${version}
-  depends_on       = [${after}]
-  provisioner "local-exec" { command = "${mark('making')}; ${pause}; : > ${file}; ${pause}; ${mark('made')}" }
-  provisioner "local-exec" {
+      return `resource "${type}" "${name}" {
+  ${argument(version)}
+  depends_on = [${after}]
+  provisioner ${UNSEEN_LOCAL_EXEC} { command = "${mark('making')}; ${pause}; : > ${file}; ${pause}; ${mark('made')}" }
+  provisioner ${UNSEEN_LOCAL_EXEC} {
     when    = destroy
     command = "${mark('removing')}; rm -f ${file}; ${pause}; ${mark('removed')}"
   }
 }
-output "${name}" { value = terraform_data.${name}.triggers_replace }
+output "${name}" { value = ${type}.${name}.${current} }
 `;
     };
     return [
       'variable "revision" {}\n',
       resource('lasting', '"0"'),
-      resource('changing', 'var.revision', 'terraform_data.lasting'),
-      resource('drifting', `file("${this.#epochFile(workspace)}")`, 'terraform_data.lasting'),
+      resource('changing', 'var.revision', `${type}.lasting`),
+      resource('drifting', `file("${this.#epochFile(workspace)}")`, `${type}.lasting`),
+      this.#usesPlugins ? busyPlugin(seconds) : '',
     ].join('');
   }
 
@@ -91,4 +101,18 @@ output "${name}" { value = terraform_data.${name}.triggers_replace }
   #thing(id: string): string {
     return join(this.#directory, 'things', id);
   }
+}
+
+function busyPlugin(seconds: number): string {
+  return `terraform {
+  required_providers {
+    random = { version = "${pins.random.version}" }
+  }
+}
+resource "time_sleep" "busy" {
+  triggers         = { version = var.revision }
+  create_duration  = "${Math.round(seconds * 1000)}ms"
+  destroy_duration = "${Math.round(seconds * 500)}ms"
+}
+`;
 }

@@ -90,3 +90,9 @@ terraform {
   }
 }
 `;
+
+/**
+ * The label of a `local-exec` provisioner, spelled so that the provider does not see the word. It would otherwise leave
+ * the apply to plain tofu, in case the command runs a tofu of its own.
+ */
+export const UNSEEN_LOCAL_EXEC = '"local\\u002dexec"';

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { mkdirSync, mkdtempSync, readdirSync, rmSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -5,12 +6,15 @@ import { join } from 'node:path';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test, vi } from 'vitest';
+import { addWords } from '../../src/runner/relay/module-words.ts';
 import { lockedPackages } from '../../src/runner/relay/packages.ts';
 import { ProcessGroup } from '../../src/runner/relay/process-group.ts';
 import { fieldsOf } from '../../src/runner/relay/protobuf.ts';
-import { isSchemaOptional, isValid } from '../../src/runner/relay/protocol.ts';
+import { isValid } from '../../src/runner/relay/protocol.ts';
 import { Relay } from '../../src/runner/relay/relay.ts';
+import { cutSchema } from '../../src/runner/relay/schema-file.ts';
 import { SchemaStore } from '../../src/runner/relay/schemas.ts';
+import { crashesIn, watchForCrash } from '../../src/runner/tofu/crashes.ts';
 
 const root = mkdtempSync(join(tmpdir(), 'relay-'));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -62,28 +66,88 @@ test('protobuf fields come back by number and in order', () => {
   fc.assert(property, seeded);
 });
 
-test('a validation is kept only if it is whole and has nothing but warnings', () => {
+test.each([
+  ['providerValidation', 2, 1],
+  ['blockValidation', 1, 2],
+] as const)('a %s is kept only if it is whole and has nothing but warnings', (kind, diagnostics, other) => {
   const property = fc.property(severities, bytes, fc.nat(), (levels, text, cut) => {
-    const reply = framed([1, text], ...levels.map((level): Field => [2, message([2, text], [1, level])]));
-    expect([isValid(reply), isValid(reply.subarray(0, cut % reply.length))]).toEqual([
+    const reply = framed([other, text], ...levels.map((level): Field => [diagnostics, message([2, text], [1, level])]));
+    const compressed = Buffer.concat([Buffer.of(1), reply.subarray(1)]);
+    expect([reply, reply.subarray(0, cut % reply.length), compressed].map((each) => isValid(kind, each))).toEqual([
       levels.every((level) => level === 2),
+      false,
       false,
     ]);
   });
   fc.assert(property, seeded);
 });
 
-test('a schema gives its capability among any other fields, unless it has an error', async () => {
-  const others = fc.array(fc.tuple(fc.constantFrom(1, 2, 3, 5, 7, 200), bytes));
-  const property = fc.asyncProperty(others, others, fc.nat(1), severities, async (before, after, optional, levels) => {
-    const diagnostics = levels.map((level): Field => [4, message([1, level])]);
-    const file = await open(join(root, 'schema'), 'w+');
-    await file.write(framed(...before, [6, message([1, 1], [2, optional])], ...diagnostics, ...after));
-    const answer = await isSchemaOptional(file).catch((error) => error.message);
-    await file.close();
-    expect(answer).toBe(levels.every((level) => level === 2) ? optional === 1 : 'the schema came with an error');
+async function cut(content: Buffer, types: string[] = []) {
+  writeFileSync(join(root, 'schema'), content);
+  const file = await open(join(root, 'schema'));
+  return cutSchema(file, new Set(types))
+    .catch((error) => error.message)
+    .finally(() => file.close());
+}
+
+test('cutting a schema drops the types that are not wanted, and changes nothing else', async () => {
+  const name = fc.constantFrom('a', 'a_b', 'c', 'long'.repeat(40));
+  const size = fc.oneof({ arbitrary: fc.nat(300), weight: 9 }, fc.nat(400_000));
+  const entries = fc.array(fc.tuple(fc.constantFrom(1, 2, 3, 5, 7, 8, 200), name, size));
+  const property = fc.asyncProperty(entries, entries, fc.array(name), async (schema, identities, types) => {
+    const reply = (all: typeof schema, maps: number[]): Buffer =>
+      framed(
+        ...all
+          .filter(([number, key]) => !maps.includes(number) || types.includes(key))
+          .map(([number, key, size]): Field => [number, message([1, Buffer.from(key)], [2, Buffer.alloc(size, key)])]),
+      );
+    const result = await cut(Buffer.concat([reply(schema, []), reply(identities, [])]), types);
+    expect([result.schema.equals(reply(schema, [2, 3, 8])), result.identities.equals(reply(identities, [1]))]).toEqual([
+      true,
+      true,
+    ]);
   });
   await fc.assert(property, seeded);
+});
+
+test('a schema gives its capability, unless it has an error or is cut short', async () => {
+  const others = fc.array(fc.tuple(fc.constantFrom(1, 2, 3, 5, 7, 200), bytes));
+  const property = fc.asyncProperty(others, fc.nat(1), severities, fc.nat(), async (fields, optional, levels, at) => {
+    const diagnostics = levels.map((level): Field => [4, message([1, level])]);
+    const content = Buffer.concat([framed(...fields, [6, message([1, 1], [2, optional])], ...diagnostics), framed()]);
+    const answer = await cut(content);
+    const isSound = levels.every((level) => level === 2);
+    expect(answer.isOptional ?? answer).toBe(isSound ? optional === 1 : 'the schema came with an error');
+    expect(await cut(content.subarray(0, at % content.length))).toEqual(expect.any(String));
+  });
+  await fc.assert(property, seeded);
+});
+
+const inChunks = (text: string, size: number): string[] => text.match(new RegExp(`.{1,${size}}`, 'gs')) ?? [];
+
+test('words are found wherever the chunks of a file end', async () => {
+  const pairs = fc.array(fc.tuple(fc.stringMatching(/^[a-z_-]{1,9}$/), fc.constantFrom('"', ' ', '.', '\r\n', 'é')));
+  const property = fc.asyncProperty(pairs, fc.integer({ min: 1, max: 20 }), async (all, size) => {
+    const words = new Set(['']);
+    await addWords(words, inChunks(all.flat().join(''), size));
+    expect(words).toEqual(new Set(['', ...all.map(([word]) => word)]));
+  });
+  await fc.assert(property, seeded);
+});
+
+test("a crash is found among a plugin's logs wherever the chunks end, and only at the start of a line", () => {
+  const start = fc.constantFrom('panic: ', 'fatal error: ');
+  const property = fc.property(start, fc.integer({ min: 1, max: 40 }), fc.nat(2), (words, size, logs) => {
+    const stderr = Object.assign(new EventEmitter(), { setEncoding: () => stderr });
+    const crash = watchForCrash('plugin', stderr);
+    const print = (text: string) => inChunks(text, size).map((chunk) => stderr.emit('data', chunk));
+    print(`{"@message":"no ${words}here"}\n`.repeat(logs));
+    expect(crash()).toBe('');
+    print(`${words}boom\n\n${'a line of the stack\n'.repeat(1000)}`);
+    expect(crashesIn(crash())).toMatchObject([{ summary: 'The plugin plugin crashed', detail: `${words}boom` }]);
+    expect([crash().length < 17_000, crash().endsWith('stack\n\n')]).toEqual([true, true]);
+  });
+  fc.assert(property, seeded);
 });
 
 test("a lock file's comments and line ends change nothing", async () => {
@@ -103,11 +167,15 @@ test("a lock file's comments and line ends change nothing", async () => {
 
 describe.each([0, 1])('%i past the limit', (past) => {
   const fetch = (store: SchemaStore, reply = framed()) =>
-    store.get('new', async () => ({ protocol: 6, call: () => [reply], stop: async () => {} }));
+    store.get('new', new Set(), async () => ({
+      protocol: 6,
+      call: (method) => [method.endsWith('Schema') ? reply : framed()],
+      stop: async () => {},
+    }));
 
   test.each([
     ['1,024 schemas', Array(1023 + past).fill(0)],
-    ['1 GiB of schemas', [1024 * MIB - framed().length + past]],
+    ['1 GiB of schemas', [1024 * MIB - 2 * framed().length + past]],
   ])('of %s', async (_, sizes) => {
     const directory = mkdtempSync(join(root, 'schemas-'));
     for (const [n, size] of sizes.entries()) {

@@ -8,6 +8,8 @@ export interface TofuCall {
   args: string[];
   /** The first argument that is no option, such as `plan`. */
   command: string;
+  /** Whether it was told to attach to running providers. */
+  isAttached: boolean;
 }
 
 // dash would drop variables such as TF_VAR_a-b, whose names are not shell identifiers.
@@ -32,7 +34,7 @@ export class TofuRecorder {
       const script = [
         `#!${shell}`,
         'recorded_call=$$.$RANDOM',
-        `printf '%s\\0' $$ "$PWD" "$@" > ${quote(this.#path('calls'))}/$recorded_call`,
+        `printf '%s\\0' $$ "$PWD" "\${TF_REATTACH_PROVIDERS:+attached}" "$@" > ${quote(this.#path('calls'))}/$recorded_call`,
         `echo $recorded_call >> ${quote(this.#path('index'))}`,
         `echo $$ >> ${quote(sandbox.descendantsFile)}`,
         `exec ${quote(this.#path('real', name))} "$@"`,
@@ -45,8 +47,9 @@ export class TofuRecorder {
   calls(): TofuCall[] {
     const ids = readFileSync(this.#path('index'), 'utf8').split('\n').slice(this.#calls.length, -1);
     for (const id of ids) {
-      const [pid, cwd = '', ...args] = readFileSync(this.#path('calls', id), 'utf8').split('\0').slice(0, -1);
-      this.#calls.push({ pid: Number(pid), cwd, args, command: args.find((arg) => !arg.startsWith('-')) ?? '' });
+      const [pid, cwd = '', attached, ...args] = readFileSync(this.#path('calls', id), 'utf8').split('\0').slice(0, -1);
+      const command = args.find((arg) => !arg.startsWith('-')) ?? '';
+      this.#calls.push({ pid: Number(pid), cwd, args, command, isAttached: Boolean(attached) });
     }
     return [...this.#calls];
   }

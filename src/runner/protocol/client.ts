@@ -73,8 +73,8 @@ export class TofuClient {
     return this.#follow(this.session.plan(request, this.signals.plans));
   }
 
-  planDestroy(): Promise<DestroyPlan> {
-    return this.#follow(this.session.planDestroy(this.signals.plans));
+  planDestroy(request: PlanRequest): Promise<DestroyPlan> {
+    return this.#follow(this.session.planDestroy(request, this.signals.plans));
   }
 
   showPlan(plan: Plan, signal = this.signals.plans): Promise<string> {

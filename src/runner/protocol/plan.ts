@@ -30,17 +30,22 @@ export interface Plan {
   digests?: string[];
   /** It has changes, but a backend that runs remotely has not said which, so `changes` may lack any of them. */
   isUnknown?: boolean;
+  /** It was made through the relay, so the commands that take it may go that way too. */
+  isRelayed?: boolean;
 }
 
 export interface PlanRequest {
   /** Addresses to replace, beyond those of the user's own arguments. */
   replace?: string[] | undefined;
   /**
-   * Allows a cheaper way to plan, for a check that is expected to find nothing. `trust` accepts a clean result of it.
-   * `audit` makes the ordinary plan, and tests the cheaper way against whatever that finds.
+   * `trust` plans through the relay, and with plain tofu only if that fails or takes longer than `timeoutMs`. `audit`
+   * plans with plain tofu, and tests the relay against any changes that it finds.
    */
-  fast?: { mode: 'trust' | 'audit'; timeoutMs: number } | undefined;
+  relay?: { mode: 'trust' | 'audit'; timeoutMs?: number | undefined } | undefined;
 }
+
+/** `failed`: only plain tofu made a plan. `missed`: only plain tofu found changes. Undefined if nothing was learned. */
+export type RelayResult = 'worked' | 'failed' | 'missed' | undefined;
 
 export interface PlanResult {
   /** Made with `planArgs`. */
@@ -51,14 +56,15 @@ export interface PlanResult {
   state: State;
   /** The `check` blocks that fail. They are not masked. */
   failedChecks: { address: string; message: string }[];
-  /** `falseAlarm`: only the ordinary plan was clean. `missed`: only the fast one was. */
-  fastCheck: 'clean' | 'falseAlarm' | 'missed' | undefined;
+  relayed: RelayResult;
 }
 
 export interface DestroyPlan {
-  plan: Plan;
+  /** Made with `destroyArgs`. */
+  check: Plan;
   /** Whether `destroyArgs` may leave resources out. */
   isTargeted: boolean;
+  relayed: RelayResult;
 }
 
 /** Under which a plan that people have been shown is kept. */

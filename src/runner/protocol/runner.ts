@@ -72,7 +72,7 @@ export interface ModuleCommands {
   deleteWorkspace(signal: AbortSignal): Stream<void>;
 
   plan(request: PlanRequest, signal: AbortSignal): Stream<PlanResult>;
-  planDestroy(signal: AbortSignal): Stream<DestroyPlan>;
+  planDestroy(request: PlanRequest, signal: AbortSignal): Stream<DestroyPlan>;
   /** The plan as a person would read it. It is not masked. */
   showPlan(plan: Plan, signal: AbortSignal): Stream<string>;
   /** The resources on which a saved plan undoes something that was done from outside. */

@@ -21,14 +21,15 @@ export interface Package {
 const PLATFORM = `${process.platform}_${process.arch === 'x64' ? 'amd64' : process.arch}`;
 const MAX_REMEMBERED_HASHES = 4096;
 
-/** Leaves out what is missing or unusual. tofu then finds that provider itself, or says what is wrong with it. */
+/** None if one of them is missing or unusual. tofu then finds the providers itself, or says what is wrong. */
 export async function lockedPackages(directory: string, dataDirectory: string): Promise<Package[]> {
   const lockFile = (await readTextIfPresent(join(directory, LOCK_FILE))) ?? '';
   const packages: Package[] = [];
   for (const { address, version, hashes: lockedHashes } of lockedProviders(lockFile)) {
-    if (!version || lockedHashes.length === 0) continue;
+    if (!version || lockedHashes.length === 0) return [];
     const installed = await inspect(join(dataDirectory, 'providers', address, version, PLATFORM), basename(address));
-    if (installed) packages.push({ ...installed, address, lockedHashes });
+    if (!installed) return [];
+    packages.push({ ...installed, address, lockedHashes });
   }
   return packages;
 }

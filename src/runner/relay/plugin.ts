@@ -2,7 +2,8 @@ import type { ChildProcess } from 'node:child_process';
 import { rm } from 'node:fs/promises';
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type IncomingHttpHeaders } from 'node:http2';
 import { createConnection } from 'node:net';
-import type { Readable } from 'node:stream';
+import { basename } from 'node:path';
+import { watchForCrash } from '../tofu/crashes.ts';
 import { exitOf, type ProcessGroup } from './process-group.ts';
 import { EMPTY_MESSAGE, type Protocol } from './protocol.ts';
 
@@ -10,9 +11,14 @@ export interface Launch {
   executable: string;
   /** tofu's own, as are the variables. */
   directory: string;
-  env: Readonly<Record<string, string>>;
+  env: Readonly<Record<string, string | undefined>>;
   group: ProcessGroup;
+  /** Gets a way to read what the plugin has printed in a crash. */
+  onPlugin?: ((crash: () => string) => void) | undefined;
 }
+
+/** Node's limit of 10 MB on what a connection has in flight would reset calls that tofu and its plugins allow. */
+export const SESSION_OPTIONS = { maxSessionMemory: 1024 };
 
 /** What tofu adds for a plugin, without the certificate: the socket's directory is private instead. */
 const HANDSHAKE_ENV = {
@@ -34,10 +40,11 @@ export class Plugin {
   readonly #socketPath: string;
   readonly #session: ClientHttp2Session;
 
-  static async start({ executable, directory, env, group }: Launch): Promise<Plugin> {
+  static async start({ executable, directory, env, group, onPlugin }: Launch): Promise<Plugin> {
     const variables = { ...env, ...HANDSHAKE_ENV, PLUGIN_UNIX_SOCKET_DIR: group.directory };
-    const child = group.spawn(executable, directory, variables);
-    const line = await firstLine(child, child.stdout);
+    const child = group.spawn(executable, directory, variables, onPlugin ? 'pipe' : 'ignore');
+    if (child.stderr) onPlugin?.(watchForCrash(basename(executable), child.stderr));
+    const line = await firstLine(child);
     const [, protocol, socketPath] = line.match(/^1\|([56])\|unix\|([^|]+)\|grpc\|?$/) ?? [];
     if (!socketPath) throw new Error('the plugin does not offer protocol 5 or 6 on a plain unix socket');
     return new Plugin(child, protocol === '6' ? 6 : 5, socketPath);
@@ -47,7 +54,10 @@ export class Plugin {
     this.protocol = protocol;
     this.#child = child;
     this.#socketPath = socketPath;
-    this.#session = connect('http://plugin', { createConnection: () => createConnection(socketPath) });
+    this.#session = connect('http://plugin', {
+      ...SESSION_OPTIONS,
+      createConnection: () => createConnection(socketPath),
+    });
     // Each call that is affected fails by itself.
     this.#session.on('error', () => {});
     // A plugin that prints blocks unless someone takes its output.
@@ -98,13 +108,13 @@ export class Plugin {
   }
 }
 
-function firstLine(child: ChildProcess, output: Readable): Promise<string> {
+function firstLine(child: ChildProcess): Promise<string> {
   let timer: NodeJS.Timeout;
   return new Promise<string>((resolve, reject) => {
     timer = setTimeout(() => reject(new Error('the plugin did not start in time')), START_TIMEOUT_MS);
     child.on('error', reject).on('exit', () => reject(new Error('the plugin ended while starting')));
     let text = '';
-    output.on('data', (chunk: Buffer) => {
+    child.stdout?.on('data', (chunk: Buffer) => {
       if (text.length < MAX_HANDSHAKE_LENGTH) text += chunk.toString();
       if (text.includes('\n') || text.length >= MAX_HANDSHAKE_LENGTH) resolve(text.split('\n', 1).join().trim());
     });

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import type { Readable, Writable } from 'node:stream';
+import type { Writable } from 'node:stream';
 import { removeAll } from '../system/files.ts';
 import { signalProcess } from '../system/signals.ts';
 
@@ -46,15 +46,10 @@ export class ProcessGroup {
     this.#watchdog = watchdog;
   }
 
-  /** A process that lasts as long as the run. */
-  get pid(): number | undefined {
-    return this.#watchdog.pid;
-  }
-
   /** Starts a process in a group of its own, which ends with it. */
-  spawn(program: string, cwd: string, env: NodeJS.ProcessEnv): ChildProcessByStdio<null, Readable, null> {
+  spawn(program: string, cwd: string, env: NodeJS.ProcessEnv, stderr: 'pipe' | 'ignore'): ChildProcess {
     if (this.#isClosed) throw new Error('the run is over');
-    const child = spawn(program, [], { cwd, env, stdio: ['ignore', 'pipe', 'ignore'], detached: true });
+    const child = spawn(program, [], { cwd, env, stdio: ['ignore', 'pipe', stderr], detached: true });
     child.on('error', () => {});
     const { pid } = child;
     if (pid === undefined) return child;

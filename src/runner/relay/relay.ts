@@ -1,13 +1,14 @@
-import { LRUCache } from 'lru-cache';
 import { fingerprint } from '../../common/digest.ts';
 import { unlessAborted } from '../../common/interruption.ts';
 import { mayOverrideProviders } from '../tofu/cli-config.ts';
 import { meaningsOf } from '../tofu/variable-files.ts';
+import { Attachment } from './attachment.ts';
 import { lockedPackages, type Package, Verifier } from './packages.ts';
 import { Plugin } from './plugin.ts';
-import { PluginProxy } from './plugin-proxy.ts';
+import { PluginPool } from './plugin-pool.ts';
 import { ProcessGroup } from './process-group.ts';
 import { SchemaStore } from './schemas.ts';
+import { Validations } from './validations.ts';
 
 export interface RelayOptions {
   /** Where schemas are kept. */
@@ -21,72 +22,79 @@ export interface RelayTarget {
   directory: string;
   dataDirectory: string;
   env: Readonly<Record<string, string>>;
-  /** Hash of its owner and its files. Validations are reused only within one scope. */
-  scope: string;
+}
+
+/** One tofu command in that directory. */
+export interface RelayedCommand extends RelayTarget {
+  packages: Package[];
+  /** The resource types that it may need, among any other words. */
+  types: ReadonlySet<string>;
+  /** Hash of the files that a plugin may read. Validations are reused only where those are the same. */
+  filesHash: string;
+  /** Added to the plugins' environment, and no part of any key. */
+  labels?: Record<string, string | undefined> | undefined;
+  /** Gets a way to read what a plugin has printed in a crash. Without it, their logs are not read, which is cheaper. */
+  onPlugin?: ((crash: () => string) => void) | undefined;
 }
 
 /** The smallest providers measured have 20 MB. Even they gain, as tofu neither hashes them nor sets up TLS. */
 const MIN_PACKAGE_BYTES = 16 << 20;
-
-const MAX_VALIDATION_BYTES = 8 << 20;
+/** Another release, on the same volume, may keep other things in a schema file. */
+const SCHEMA_FILE_VERSION = 2;
+/** These are meant for tofu and git, or name the place, and would keep any two Workspaces or pods from sharing a schema. */
+const NOT_FOR_PLUGINS = /^(TF_VAR_|TF_CLI_|GIT_|SSH_|(TF_WORKSPACE|PWD|HOSTNAME|POD_NAME)$)/;
 
 /**
- * Stands between tofu and its providers, and answers the two calls that are the same in every plan: the schema, and
- * the validation of a provider's configuration. All others go to real plugins.
+ * Stands between tofu and its providers, and answers the calls that are the same in every command: those for schemas,
+ * and the validations of a plugin that is not configured. All others go to real plugins.
  */
 export class Relay {
   readonly #minPackageBytes: number;
   readonly #schemas: SchemaStore;
   readonly #verifier = new Verifier();
-  readonly #validations = new LRUCache<string, string>({ maxSize: MAX_VALIDATION_BYTES });
+  readonly #validations = new Validations();
 
   constructor(options: RelayOptions) {
     this.#minPackageBytes = options.minPackageBytes ?? MIN_PACKAGE_BYTES;
     this.#schemas = new SchemaStore(options.directory);
   }
 
-  /** The providers to relay. None, if that would not pay or tofu may not go by the lock file. */
+  /** The providers to relay. None, if that would not pay, or would keep from users what they have asked tofu for. */
   async select({ directory, dataDirectory, env }: RelayTarget): Promise<Package[]> {
     const packages = await lockedPackages(directory, dataDirectory);
     // Small ones come along. Started by tofu, they would pass our sockets on to any tofu that they run themselves.
     const pays = packages.some(({ bytes }) => bytes >= this.#minPackageBytes);
-    return pays && !(await mayOverrideProviders(directory, env)) ? packages : [];
+    const wantsLogs = !/^(off)?$/i.test(env.TF_LOG_PROVIDER || env.TF_LOG || '');
+    return pays && !wantsLogs && !(await mayOverrideProviders(directory, env)) ? packages : [];
   }
 
-  /** Runs `command` with the variables that lead tofu here. Any fault of the relay's fails it, whatever tofu says. */
-  async run<T>(
-    target: RelayTarget,
-    packages: Package[],
-    signal: AbortSignal,
-    command: (env: Record<string, string>) => Promise<T>,
-  ): Promise<T> {
+  /** Gets ready for one command. The caller closes the attachment once that has ended. */
+  async attach(command: RelayedCommand, signal: AbortSignal): Promise<Attachment> {
     signal.throwIfAborted();
-    const { directory, env, scope } = target;
-    const variables = await meaningsOf(env, directory, (name) => isForPlugins(name, env));
+    const { directory, env, packages, types, filesHash, labels, onPlugin } = command;
+    const variables = await meaningsOf(env, directory, (name) => !NOT_FOR_PLUGINS.test(name));
     const group = await ProcessGroup.open();
-    const proxy = new PluginProxy(group);
+    const attachment = new Attachment(group);
     try {
       for (const provider of packages) {
-        const launch = { executable: provider.executable, directory, env, group };
+        const launch = { executable: provider.executable, directory, env: { ...env, ...labels }, group, onPlugin };
         const hash = await unlessAborted(this.#verifier.verify(provider), signal);
+        const id = fingerprint(SCHEMA_FILE_VERSION, hash, variables);
         const schema = await unlessAborted(
-          this.#schemas.get(fingerprint(hash, variables), () => Plugin.start(launch)),
+          this.#schemas.get(id, types, () => Plugin.start(launch)),
           signal,
         );
-        const validationScope = fingerprint(hash, scope, directory, env);
-        await proxy.listen(provider.address, { launch, schema, validations: this.#validations, validationScope });
+        await attachment.listen(provider.address, {
+          schema,
+          plugins: new PluginPool(launch, schema),
+          validations: this.#validations,
+          validationScope: fingerprint(id, filesHash),
+        });
       }
-      const result = await command(proxy.env);
-      if (proxy.fault) throw proxy.fault;
-      return result;
-    } finally {
-      await unlessAborted(proxy.close(), signal).catch(() => {});
-      await group.close();
+      return attachment;
+    } catch (error) {
+      await attachment.close(signal);
+      throw error;
     }
   }
-}
-
-/** Whether a provider's schema may depend on the variable. The pod's own are the same for all, and tofu's are not for it. */
-function isForPlugins(name: string, env: RelayTarget['env']): boolean {
-  return env[name] !== process.env[name] && !/^(TF_VAR_|TF_CLI_|TF_WORKSPACE$|PWD$|GIT_|SSH_)/.test(name);
 }

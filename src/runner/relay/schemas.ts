@@ -1,62 +1,73 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, open, rename, rm, stat, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
+import { hasCode } from '../../common/errors.ts';
 import { ifPresent, namesIn } from '../system/files.ts';
 import type { Plugin } from './plugin.ts';
-import { EMPTY_MESSAGE, isSchemaOptional, METHODS, type Protocol } from './protocol.ts';
+import { EMPTY_MESSAGE, type Protocol, SCHEMA_METHODS, UNIMPLEMENTED } from './protocol.ts';
+import { type CutSchema, cutSchema } from './schema-file.ts';
 
-export interface Schema {
-  /** Holds the plugin's reply as it came. */
-  file: string;
+export interface Schema extends CutSchema {
   protocol: Protocol;
-  /** If not, each process of the plugin must be asked for it before anything else. */
-  isOptional: boolean;
 }
 
+const PROTOCOLS: Protocol[] = [5, 6];
 /** tofu's own limit. */
 const MAX_SCHEMA_BYTES = 64 << 20;
 const MAX_FILES = 1024;
 const MAX_STORE_BYTES = 1024 << 20;
 
-/** Providers' schemas on disk, by a hash of their package and its environment. A file's name says all else that is known of it. */
+/** Providers' schemas on disk, by a hash of their package and its environment. A file's name ends in its protocol. */
 export class SchemaStore {
   readonly #directory: string;
-
-  readonly #lookups = new Map<string, Promise<Schema>>();
+  readonly #lookups = new Map<string, Promise<Protocol>>();
 
   constructor(directory: string) {
     this.#directory = directory;
   }
 
-  /** `start` is called only if the schema is neither there nor being fetched. */
-  get(id: string, start: () => Promise<Plugin>): Promise<Schema> {
+  /** The schema, cut to `types`. `start` is called only if it is neither there nor being fetched. */
+  async get(id: string, types: ReadonlySet<string>, start: () => Promise<Plugin>): Promise<Schema> {
     const lookup =
       this.#lookups.get(id) ??
       this.#find(id)
         .then((found) => found ?? this.#fetch(id, start))
         .finally(() => this.#lookups.delete(id));
     this.#lookups.set(id, lookup);
-    return lookup;
+    const protocol = await lookup;
+    const path = this.#pathOf(id, protocol);
+    const file = await open(path);
+    try {
+      return { protocol, ...(await cutSchema(file, types)) };
+    } catch (error) {
+      // It is damaged or came with an error, so the next command fetches it again.
+      await rm(path, { force: true });
+      throw error;
+    } finally {
+      await file.close();
+    }
   }
 
-  async #find(id: string): Promise<Schema | undefined> {
-    const name = (await namesIn(this.#directory)).find((candidate) => candidate.startsWith(id));
-    if (!name) return undefined;
-    const file = join(this.#directory, name);
-    await utimes(file, new Date(), new Date());
-    const [, protocol, need] = name.split('.');
-    return { file, protocol: protocol === '6' ? 6 : 5, isOptional: need === 'optional' };
+  #pathOf(id: string, protocol: Protocol): string {
+    return join(this.#directory, `${id}.${protocol}`);
   }
 
-  async #fetch(id: string, start: () => Promise<Plugin>): Promise<Schema> {
+  async #find(id: string): Promise<Protocol | undefined> {
+    for (const protocol of PROTOCOLS) {
+      const touching = utimes(this.#pathOf(id, protocol), new Date(), new Date());
+      if (await ifPresent(touching.then(() => true))) return protocol;
+    }
+    return undefined;
+  }
+
+  async #fetch(id: string, start: () => Promise<Plugin>): Promise<Protocol> {
     await mkdir(this.#directory, { recursive: true, mode: 0o700 });
     const draft = join(this.#directory, `draft-${randomUUID()}`);
     try {
-      const facts = await download(start, draft);
-      const file = join(this.#directory, `${id}.${facts.protocol}.${facts.isOptional ? 'optional' : 'required'}`);
-      await rename(draft, file);
-      await this.#evictAround(file);
-      return { file, ...facts };
+      const protocol = await download(start, draft);
+      await rename(draft, this.#pathOf(id, protocol));
+      await this.#evictAround(this.#pathOf(id, protocol));
+      return protocol;
     } finally {
       await rm(draft, { force: true });
     }
@@ -77,20 +88,29 @@ export class SchemaStore {
   }
 }
 
-async function download(start: () => Promise<Plugin>, path: string): Promise<Omit<Schema, 'file'>> {
-  const file = await open(path, 'wx+', 0o600);
-  let plugin: Plugin | undefined;
-  try {
-    plugin = await start();
+async function download(start: () => Promise<Plugin>, path: string): Promise<Protocol> {
+  const file = await open(path, 'wx', 0o600);
+  const append = async (reply: AsyncIterable<Buffer>): Promise<void> => {
     let bytes = 0;
-    for await (const chunk of plugin.call(METHODS[plugin.protocol].schema, EMPTY_MESSAGE)) {
+    for await (const chunk of reply) {
       bytes += chunk.length;
       if (bytes > MAX_SCHEMA_BYTES) throw new Error(`the schema is over the limit of ${MAX_SCHEMA_BYTES >> 20} MiB`);
       await file.appendFile(chunk);
     }
-    // Nothing would ever replace a file that a power cut had left half written.
+  };
+  let plugin: Plugin | undefined;
+  try {
+    plugin = await start();
+    const { schema, identities } = SCHEMA_METHODS[plugin.protocol];
+    await append(plugin.call(schema, EMPTY_MESSAGE));
+    await append(plugin.call(identities, EMPTY_MESSAGE)).catch((error: unknown) => {
+      if (!hasCode(error, UNIMPLEMENTED)) throw error;
+      // To tofu, a provider from before identities is the same as one that has none.
+      return file.appendFile(EMPTY_MESSAGE);
+    });
+    // A power cut could otherwise leave a file of the right length with the wrong content.
     await file.sync();
-    return { protocol: plugin.protocol, isOptional: await isSchemaOptional(file) };
+    return plugin.protocol;
   } finally {
     await Promise.all([file.close(), plugin?.stop()]);
   }

@@ -93,7 +93,10 @@ const plan = z.object({
   savedAs: maybe(name),
   digests: listOf(name).optional(),
   isUnknown: flag.optional(),
+  isRelayed: flag.optional(),
 });
+
+const relayed = maybe(z.enum(['worked', 'failed', 'missed']));
 
 const owner = z.object({ namespace: name.optional(), name });
 const nothing = z.undefined();
@@ -164,9 +167,9 @@ export const RESULTS = {
     forApply: maybe(plan),
     state,
     failedChecks: listOf(z.object({ address: text, message: text })),
-    fastCheck: maybe(z.enum(['clean', 'falseAlarm', 'missed'])),
+    relayed,
   }),
-  planDestroy: z.object({ plan, isTargeted: flag }),
+  planDestroy: z.object({ check: plan, isTargeted: flag, relayed }),
   showPlan: text,
   findReverted: listOf(text),
   keepPlan: nothing,

@@ -16,6 +16,7 @@ export interface RunnerPodSettings {
   logEncoding: 'json' | 'console';
   errorFormat: 'plain' | 'encoded';
   fastDriftChecks: boolean;
+  fastApplies: boolean;
   claimTtlMs: number;
   shutdownGraceMs: number;
 }

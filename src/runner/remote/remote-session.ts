@@ -119,8 +119,8 @@ export class RemoteSession implements Session {
     return this.#follow('plan', [request], signal);
   }
 
-  planDestroy(signal: AbortSignal): Stream<DestroyPlan> {
-    return this.#follow('planDestroy', [], signal);
+  planDestroy(request: PlanRequest, signal: AbortSignal): Stream<DestroyPlan> {
+    return this.#follow('planDestroy', [request], signal);
   }
 
   showPlan(plan: Plan, signal: AbortSignal): Stream<string> {

@@ -74,7 +74,7 @@ export class HostedSession {
       unlock: (lockId: string) => kept(session.unlock(lockId, signal)),
       deleteWorkspace: () => session.deleteWorkspace(signal),
       plan: (request: PlanRequest) => kept(session.plan(request, signal)),
-      planDestroy: () => kept(session.planDestroy(signal)),
+      planDestroy: (request: PlanRequest) => kept(session.planDestroy(request, signal)),
       showPlan: (plan: Plan) => session.showPlan(plan, signal),
       findReverted: (plan: Plan) => kept(session.findReverted(plan, signal)),
       keepPlan: (plan: Plan, key: PlanKey) => session.keepPlan(plan, key),

@@ -8,6 +8,7 @@ import { RUN_VARIABLE } from '../system/liveness.ts';
 import { problemOf } from '../tofu/problems.ts';
 import type { Message } from '../tofu/stream.ts';
 import { DiskWatch } from './disk-watch.ts';
+import { applyPlan } from './relayed.ts';
 import type { RootModule } from './root-module.ts';
 
 const DISK_INTERVAL_MS = 500;
@@ -23,11 +24,12 @@ type Emit = (event: RunnerEvent) => void;
 
 /** Runs a command that writes the state, while the disk and the local state file are watched. */
 export async function execute(
-  { workdir, tofu }: RootModule,
+  module: RootModule,
   { runId, command }: Execution,
   { interrupt, kill, outOfMemory }: ExecutionSignals & { outOfMemory: AbortSignal },
   emit: Emit,
 ): Promise<ExecutionResult> {
+  const { workdir, tofu } = module;
   const [shortage, exited] = [new AbortController(), new AbortController()];
   shortage.signal.addEventListener('abort', () => {
     const { kind, message, graceMs }: Interruption = shortage.signal.reason;
@@ -39,7 +41,9 @@ export async function execute(
   if (workdir.localState) void watchFile(workdir.localState.file, exited.signal, () => emit({ type: 'stateChanged' }));
   const control = { signal: interrupt, kill, env: { [RUN_VARIABLE]: runId }, onMessage: translator(emit) };
   try {
-    await (command.type === 'apply' ? tofu.apply(command.plan, control) : tofu.forget(command.addresses, control));
+    await (command.type === 'apply'
+      ? applyPlan(module, command.plan, control)
+      : tofu.forget(command.addresses, control));
     return {};
   } catch (error) {
     await disk.look(error);

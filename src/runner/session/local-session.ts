@@ -1,6 +1,6 @@
 import { EventEmitter, on } from 'node:events';
 import type { Content } from '../../common/content.ts';
-import { messageOf, wrapError } from '../../common/errors.ts';
+import { wrapError } from '../../common/errors.ts';
 import { forwardAbort } from '../../common/interruption.ts';
 import { Redactor } from '../../common/masking/redactor.ts';
 import type { MemoryGuard, MemoryShare } from '../memory/guard.ts';
@@ -11,7 +11,6 @@ import { RunnerError } from '../protocol/problem.ts';
 import type { Execution, ExecutionResult, ExecutionSignals } from '../protocol/run.ts';
 import type { Session } from '../protocol/runner.ts';
 import type { State } from '../protocol/state.ts';
-import type { Relay } from '../relay/relay.ts';
 import { revertedIn } from '../tofu/plan-json.ts';
 import { problemOf } from '../tofu/problems.ts';
 import { readChanges } from '../tofu/show.ts';
@@ -23,12 +22,11 @@ import { readCredential } from './environment.ts';
 import { execute } from './execute.ts';
 import { initialize, whileInitialized } from './initialize.ts';
 import { newLockFile } from './lock-file.ts';
-import { findKeptPlan, keepPlan, planDestroy, planModule } from './plans.ts';
+import { findKeptPlan, keepPlan, planDestroy, planModule, showJson, showPlan } from './plans.ts';
 import { type PrepareOptions, prepareModule } from './prepare.ts';
 import type { RootModule } from './root-module.ts';
 
 export interface SessionOptions extends Omit<PrepareOptions, 'redactor' | 'emit'> {
-  relay: Relay | undefined;
   memoryGuard: MemoryGuard;
 }
 
@@ -112,24 +110,19 @@ export class LocalSession extends WorkdirStateFiles implements Session {
   }
 
   plan(request: PlanRequest, signal: AbortSignal): Stream<PlanResult> {
-    const { relay, log } = this.#options;
-    const onRelayFailure = (error: unknown): void =>
-      log.debug({ problem: this.#redactor.mask(messageOf(error)) }, 'fast drift check failed');
-    return this.#call(signal, (signal) => planModule(this.#module, request, { relay, onRelayFailure }, signal));
+    return this.#call(signal, (signal) => planModule(this.#module, request, signal));
   }
 
-  planDestroy(signal: AbortSignal): Stream<DestroyPlan> {
-    return this.#call(signal, (signal) => planDestroy(this.#module, signal));
+  planDestroy(request: PlanRequest, signal: AbortSignal): Stream<DestroyPlan> {
+    return this.#call(signal, (signal) => planDestroy(this.#module, request, signal));
   }
 
   showPlan(plan: Plan, signal: AbortSignal): Stream<string> {
-    return this.#call(signal, (signal) => this.#module.tofu.show(plan, signal));
+    return this.#call(signal, (signal) => showPlan(this.#module, plan, signal));
   }
 
   findReverted(plan: Plan, signal: AbortSignal): Stream<string[]> {
-    return this.#call(signal, async (signal) =>
-      revertedIn(await this.#module.tofu.showJson(plan, readChanges, signal)),
-    );
+    return this.#call(signal, async (signal) => revertedIn(await showJson(this.#module, plan, readChanges, signal)));
   }
 
   keepPlan(plan: Plan, key: PlanKey): Promise<void> {

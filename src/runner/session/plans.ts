@@ -1,53 +1,80 @@
 import { constants, copyFile } from 'node:fs/promises';
 import { fingerprint } from '../../common/digest.ts';
 import { wrapError } from '../../common/errors.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from '../protocol/plan.ts';
-import { failedChecksIn, haveSameActions, type PlanJson } from '../tofu/plan-json.ts';
-import { readChanges, readChecks } from '../tofu/show.ts';
-import { type FastCheckOptions, planCheck } from './fast-check.ts';
+import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult, Purpose, RelayResult } from '../protocol/plan.ts';
+import { changesInPlan } from '../tofu/plan-file.ts';
+import { changesInJson, failedChecksIn, haveSameActions, type PlanJson } from '../tofu/plan-json.ts';
+import { type PlanJsonReader, readChanges, readChecks } from '../tofu/show.ts';
 import { whileInitialized } from './initialize.ts';
+import { noteResourceTypes, planRelayed, showing } from './relayed.ts';
 import type { RootModule } from './root-module.ts';
 
 /** The name under which a session has the kept plan that it has found. */
 const KEPT = 'kept';
 
-export async function planModule(
-  module: RootModule,
-  request: PlanRequest,
-  options: FastCheckOptions,
-  signal: AbortSignal,
-): Promise<PlanResult> {
-  const { workdir, tofu, time } = module;
-  const planFor = (purpose: 'plan' | 'apply'): Promise<Plan> =>
+export async function planModule(module: RootModule, request: PlanRequest, signal: AbortSignal): Promise<PlanResult> {
+  const { workdir, tofu } = module;
+  const planFor = (purpose: Purpose, relay: PlanRequest['relay']): ReturnType<typeof makePlan> =>
     wrapError('cannot diff (i.e. plan) tofu configuration', () =>
-      whileInitialized(module, signal, () =>
-        time('plan', () => tofu.plan(purpose, { signal, replace: request.replace })),
-      ),
+      makePlan(module, purpose, { ...request, relay }, signal),
     );
-  const { check, fastCheck } = await planCheck(module, request, () => planFor('plan'), options, signal);
+  const { plan: check, relayed } = await planFor('plan', request.relay);
   const state = await wrapError('cannot list tofu resources', () => tofu.stateBefore(check, signal));
+  await noteResourceTypes(module, check);
   const failedChecks = await wrapError('cannot read the results of check blocks', async () =>
-    check.mayFailChecks && check.savedAs ? failedChecksIn(await tofu.showJson(check, readChecks, signal)) : [],
+    check.mayFailChecks && check.savedAs ? failedChecksIn(await showJson(module, check, readChecks, signal)) : [],
   );
-  const found = { state, failedChecks, fastCheck };
+  const found = { state, failedChecks, relayed };
   if (!check.hasChanges) await workdir.shownPlans.clear();
   // Planning with applyArgs only when there are changes keeps a -replace there from acting on every poll.
-  return check.hasChanges && !tofu.checkCanBeApplied
-    ? { ...found, check, forApply: await withDigests(module, await planFor('apply'), signal) }
-    : { ...found, check: await withDigests(module, check, signal), forApply: undefined };
+  if (!check.hasChanges || tofu.checkCanBeApplied)
+    return { ...found, check: await withDigests(module, check, signal), forApply: undefined };
+  const { plan } = await planFor('apply', check.isRelayed ? request.relay : undefined);
+  return { ...found, check, forApply: await withDigests(module, plan, signal) };
 }
 
-export async function planDestroy(module: RootModule, signal: AbortSignal): Promise<DestroyPlan> {
-  const { tofu } = module;
-  const plan = await wrapError('cannot destroy tofu configuration', () =>
-    whileInitialized(module, signal, () => tofu.plan('destroy', { signal })),
+export async function planDestroy(module: RootModule, request: PlanRequest, signal: AbortSignal): Promise<DestroyPlan> {
+  const { plan, relayed } = await wrapError('cannot destroy tofu configuration', () =>
+    makePlan(module, 'destroy', request, signal),
   );
-  return { plan: await withDigests(module, plan, signal), isTargeted: !tofu.destroysEverything };
+  return { check: await withDigests(module, plan, signal), relayed, isTargeted: !module.tofu.destroysEverything };
 }
 
-async function withDigests({ tofu }: RootModule, plan: Plan, signal: AbortSignal): Promise<Plan> {
-  if (!plan.hasChanges || !plan.savedAs) return plan;
-  return { ...plan, digests: await wrapError('cannot identify the plan', () => tofu.changeDigests(plan, signal)) };
+async function makePlan(
+  module: RootModule,
+  purpose: Purpose,
+  { replace, relay }: PlanRequest,
+  signal: AbortSignal,
+): Promise<{ plan: Plan; relayed: RelayResult }> {
+  const options = { signal, replace, timeoutMs: relay?.timeoutMs };
+  const first = relay?.mode === 'trust' ? await planRelayed(module, purpose, options) : 'unsuited';
+  if (typeof first === 'object') return { plan: first, relayed: 'worked' };
+
+  const ordinary = (): Promise<Plan> => module.tofu.plan(purpose, { signal, replace });
+  const timed = purpose === 'destroy' ? ordinary : () => module.time('plan', ordinary);
+  const plan = await whileInitialized(module, signal, timed);
+  if (relay?.mode !== 'audit' || !plan.hasChanges) return { plan, relayed: first === 'failed' ? first : undefined };
+  // Under its own name, so that it does not take the place of the plan that is going to be applied.
+  const audited = await planRelayed(module, purpose, { ...options, name: 'audited' });
+  return { plan, relayed: typeof audited === 'object' && !audited.hasChanges ? 'missed' : undefined };
+}
+
+export function showPlan(module: RootModule, plan: Plan, signal: AbortSignal): Promise<string> {
+  return showing(module, plan, signal, (control) => module.tofu.show(plan, control));
+}
+
+export function showJson(module: RootModule, plan: Plan, read: PlanJsonReader, signal: AbortSignal): Promise<PlanJson> {
+  return showing(module, plan, signal, (control) => module.tofu.showJson(plan, read, control));
+}
+
+async function withDigests(module: RootModule, plan: Plan, signal: AbortSignal): Promise<Plan> {
+  const file = module.tofu.fileOf(plan);
+  if (!plan.hasChanges || !file) return plan;
+  const digests = await wrapError(
+    'cannot identify the plan',
+    async () => (await changesInPlan(file)) ?? changesInJson(await showJson(module, plan, readChanges, signal)),
+  );
+  return { ...plan, digests };
 }
 
 export async function keepPlan(module: RootModule, plan: Plan, key: PlanKey): Promise<void> {
@@ -67,7 +94,7 @@ export async function findKeptPlan(
   const [source, target] = [await workdir.shownPlans.find(inputsOf(module, fresh, key), key.id), tofu.fileOf(kept)];
   if (!source || !target) return undefined;
   await copyFile(source, target, constants.COPYFILE_FICLONE);
-  const changesOf = (plan: Plan): Promise<PlanJson> => tofu.showJson(plan, readChanges, signal);
+  const changesOf = (plan: Plan): Promise<PlanJson> => showJson(module, plan, readChanges, signal);
   return haveSameActions(await changesOf(kept), await changesOf(fresh)) ? kept : undefined;
 }
 

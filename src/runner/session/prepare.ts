@@ -5,6 +5,7 @@ import { wrapError } from '../../common/errors.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
 import type { RunnerEvent } from '../protocol/events.ts';
 import { BACKEND_FILE, type ModuleInfo, type ModuleSpec } from '../protocol/module.ts';
+import type { Relay } from '../relay/relay.ts';
 import { gitEnvironment } from '../source/git-environment.ts';
 import type { Sources } from '../source/sources.ts';
 import { lockSignatures } from '../system/liveness.ts';
@@ -24,6 +25,8 @@ export interface PrepareOptions {
   binaries: Binaries | undefined;
   sources: Sources;
   providers: ProviderStore;
+  relay: Relay | undefined;
+  relaysApplies: boolean;
   errorFormat: ErrorFormat;
   redactor: Redactor;
   log: Logger;
@@ -36,7 +39,7 @@ export async function prepareModule(
   options: PrepareOptions,
   signal: AbortSignal,
 ): Promise<{ module: RootModule; info: ModuleInfo }> {
-  const { binaries, sources, providers, redactor, log, emit } = options;
+  const { binaries, sources, providers, relay, relaysApplies, redactor, log, emit } = options;
   if (!binaries) throw new Error('no tofu may run in the provider (--isolation=required)');
   const time = timerFor(emit);
   const allowed = await wrapError('cannot use tofuVersion', () => candidatesFor(binaries, spec.tofuVersion));
@@ -46,7 +49,8 @@ export async function prepareModule(
   emit({ type: 'fetched', revision, remoteSource });
 
   const tofuOptions = await tofuOptionsFor(workdir, directory, spec, options);
-  const common = { spec, workdir, providers, time, initHashes: initHashesOf(workdir, directory, spec, allowed) };
+  const initHashes = initHashesOf(workdir, directory, spec, allowed);
+  const common = { spec, workdir, providers, relay, relaysApplies, time, log: logFor(emit), initHashes };
   const candidates = allowed.map((binary) => ({ ...common, tofu: new Tofu({ ...tofuOptions, binary }) }));
   const module = await chooseTofu(candidates, binaries, signal);
   const backend = workdir.initialized?.backend;
@@ -81,7 +85,7 @@ async function tofuOptionsFor(
   { scratch }: Workdir,
   directory: string,
   spec: ModuleSpec,
-  { redactor, errorFormat, emit }: PrepareOptions,
+  { relay, redactor, errorFormat, emit }: PrepareOptions,
 ): Promise<Omit<TofuOptions, 'binary'>> {
   const { init = [], plan = [], apply = [], destroy = [] } = spec.args;
   const hasBackendFile = spec.files.some(([name]) => name === BACKEND_FILE);
@@ -98,8 +102,13 @@ async function tofuOptionsFor(
     args: { init: [...backendArgs, ...init], plan, apply, destroy },
     redactor,
     errorFormat,
-    onLog: (operation, text) => emit({ type: 'log', operation, text }),
+    onLog: logFor(emit),
+    skipsProviders: relay !== undefined,
   };
+}
+
+function logFor(emit: PrepareOptions['emit']): RootModule['log'] {
+  return (operation, text) => emit({ type: 'log', operation, text });
 }
 
 function timerFor(emit: PrepareOptions['emit']): Timer {

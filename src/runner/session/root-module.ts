@@ -1,5 +1,6 @@
 import type { TimedPhase } from '../protocol/events.ts';
 import type { ModuleSpec } from '../protocol/module.ts';
+import type { Relay } from '../relay/relay.ts';
 import type { Tofu } from '../tofu/tofu.ts';
 import type { ProviderStore } from '../workdir/provider-store.ts';
 import type { Workdir } from '../workdir/workdir.ts';
@@ -15,5 +16,10 @@ export interface RootModule {
   /** Hashes of all that init reads, and of all but the variables. The directory's notes have them by these names. */
   initHashes: { fingerprint: string; setup: string };
   providers: ProviderStore;
+  /** Absent with --no-fast-drift-checks. */
+  relay: Relay | undefined;
+  relaysApplies: boolean;
   time: Timer;
+  /** Adds a line to what tofu has printed. */
+  log: (operation: string, text: string) => void;
 }

@@ -73,15 +73,17 @@ async function isRunning({ pid, startTime }: ProcessIdentity): Promise<boolean> 
   return info !== undefined && info.startTime === startTime;
 }
 
-/** The tofu process of a run, and whatever else of its process group is left. */
+/** The tofu process of a run, and whatever else is left of its process group and its plugins. */
 async function processesOfRun(runId: string): Promise<{ tofu: number | undefined; others: number[] }> {
   let tofu: number | undefined;
   const others: number[] = [];
   for (const pid of (await namesIn('/proc')).map(Number).filter(Number.isInteger)) {
-    if (!(await tryRead(`/proc/${pid}/environ`))?.includes(`${RUN_VARIABLE}=${runId}\0`)) continue;
+    const environment = await tryRead(`/proc/${pid}/environ`);
+    if (!environment?.includes(`${RUN_VARIABLE}=${runId}\0`)) continue;
     const info = await processInfo(pid);
     if (!info) continue;
-    if (info.group !== pid) others.push(pid);
+    // The relay starts each plugin in a process group of its own.
+    if (info.group !== pid || environment.includes('\0PLUGIN_UNIX_SOCKET_DIR=')) others.push(pid);
     else if ((await tryRead(`/proc/${pid}/cmdline`))?.includes('\0-json\0')) tofu = pid;
   }
   return { tofu, others };

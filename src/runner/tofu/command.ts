@@ -3,6 +3,7 @@ import { leavesOf } from '../../common/json.ts';
 import { Redactor } from '../../common/masking/redactor.ts';
 import type { State } from '../protocol/state.ts';
 import type { Binary } from './binaries.ts';
+import { crashesIn } from './crashes.ts';
 import {
   type Diagnostic,
   describeErrors,
@@ -35,6 +36,8 @@ export interface RunControl {
   onMessage?: (message: Message) => void;
   /** On top of the runner's own. Undefined removes a variable. */
   env?: Record<string, string | undefined>;
+  /** What plugins that tofu has not started itself have printed in a crash. */
+  crashes?: () => string;
 }
 
 export interface Invocation extends RunControl {
@@ -71,6 +74,7 @@ export class CommandRunner {
     onMessage,
     onOutput,
     onFailure,
+    crashes,
   }: Invocation): Promise<Exit> {
     const { binary, directory, scratch, onLog } = this.#options;
     const errors: Message[] = [];
@@ -109,13 +113,14 @@ export class CommandRunner {
     if (exit.code !== undefined && successCodes.includes(exit.code)) return exit;
     if (!signal.aborted) await onFailure?.().catch(() => {});
     await Promise.all([this.#resourceIds.catchUp(), this.#options.redactor.catchUp()]);
-    for (const text of [...errors.map(readableText), exit.stderr]) if (operation && text) onLog?.(operation, text);
+    const stderr = exit.stderr + (crashes?.() ?? '');
+    for (const text of [...errors.map(readableText), stderr]) if (operation && text) onLog?.(operation, text);
     const diagnostics = errors.flatMap(({ diagnostic }) => diagnostic ?? []);
     const reasons =
       diagnostics.length > 0
         ? withAddresses(diagnostics, failed)
         : diagnosticsOfText(looseErrors || exit.stderr || errorsIn(remoteText));
-    throw this.#failure(exit, reasons, startedAt);
+    throw this.#failure(exit, [...crashesIn(stderr), ...reasons], startedAt);
   }
 
   /** Runs a command whose output is one document. */

@@ -22,12 +22,13 @@ import { type Binary, isAtLeast } from './binaries.ts';
 import { type CommandOptions, CommandRunner, type Invocation, type RunControl } from './command.ts';
 import { moduleDirectories } from './configuration.ts';
 import { matchesDiagnostic } from './diagnostics.ts';
-import { changesInPlan, stateInPlan } from './plan-file.ts';
-import { changesInJson, changesInOutline, type PlanJson } from './plan-json.ts';
+import { stateInPlan } from './plan-file.ts';
+import { changesInOutline, type PlanJson } from './plan-json.ts';
 import { PlanReader, type StreamedPlan } from './plan-reader.ts';
+import { withoutProvidersEnv } from './reattach.ts';
 import { ignoredRequirements, type Requirement } from './required-version.ts';
 import { passVariablesViaEnv, removeVariableLinks } from './saved-plan-variables.ts';
-import { endsOfPlan, type PlanJsonReader, readChanges, readOutline } from './show.ts';
+import { endsOfPlan, type PlanJsonReader, readOutline } from './show.ts';
 import { UserArguments, type UserCommand } from './user-arguments.ts';
 
 export interface TofuOptions extends CommandOptions {
@@ -37,12 +38,16 @@ export interface TofuOptions extends CommandOptions {
   variables: string[];
   /** The user's own arguments. */
   args: Record<UserCommand, string[]>;
+  /** Whether commands on the state, which run no provider, are spared from checking them. */
+  skipsProviders?: boolean;
 }
 
-export interface PlanOptions extends Pick<RunControl, 'signal' | 'env'> {
+export type ShowControl = Pick<RunControl, 'signal' | 'env'>;
+
+export interface PlanOptions extends Pick<RunControl, 'signal' | 'env' | 'onMessage'> {
   replace?: string[] | undefined;
   /** A saved plan replaces the last one of the same name, which by default is its purpose. */
-  name?: string;
+  name?: string | undefined;
 }
 
 const QUIET = ['-json', '-no-color', '-input=false'];
@@ -178,7 +183,7 @@ export class Tofu {
       if (!matchesDiagnostic(error, /^Saving a generated plan is currently not supported/)) throw error;
       return this.#plan(purpose, options, undefined);
     });
-    const runsRemotely = REMOTE_BACKENDS.includes((await this.backend())?.type ?? '');
+    const runsRemotely = await this.#runsRemotely();
     // A remote run without changes is over, and cannot be applied.
     if (!plan.hasChanges) return runsRemotely && account === 'absent' ? { ...plan, savedAs: undefined } : plan;
     if (account === 'whole') return plan;
@@ -186,7 +191,10 @@ export class Tofu {
     const unknown = { ...plan, isUnknown: true, savedAs: undefined };
     if (!plan.savedAs) return unknown;
     try {
-      return { ...plan, ...changesInOutline(await this.showJson(plan, readOutline, options.signal)) };
+      return {
+        ...plan,
+        ...changesInOutline(await this.showJson(plan, readOutline, { signal: options.signal, env: options.env })),
+      };
     } catch (cause) {
       options.signal.throwIfAborted();
       // Only a workspace's administrators may read a remote run's plan.
@@ -197,7 +205,7 @@ export class Tofu {
 
   async #plan(
     purpose: Purpose,
-    { signal, replace = [], env }: PlanOptions,
+    { signal, replace = [], env, onMessage }: PlanOptions,
     savedAs: string | undefined,
   ): Promise<StreamedPlan> {
     const file = this.fileOf({ savedAs });
@@ -211,7 +219,10 @@ export class Tofu {
       operation: 'plan',
       successCodes: [0, 2],
       signal,
-      onMessage: (message) => reader.note(message),
+      onMessage: (message) => {
+        reader.note(message);
+        onMessage?.(message);
+      },
       onFailure: () => this.state(signal),
     });
     return reader.finish(code === 2);
@@ -255,33 +266,27 @@ export class Tofu {
   }
 
   /** The plan as a person would read it, with what the module marks sensitive left out, and then its warnings. */
-  async show(plan: Plan, signal: AbortSignal): Promise<string> {
-    const text = await this.#commands.read(this.#show(plan, [], signal), endsOfPlan);
+  async show(plan: Plan, control: ShowControl): Promise<string> {
+    const text = await this.#commands.read(this.#show(plan, [], control), endsOfPlan);
     return [text, ...plan.warnings.map((warning) => `${warning}\n`)].join('\n');
   }
 
   /** What `read` takes from the plan as JSON. */
-  showJson(plan: Plan, read: PlanJsonReader, signal: AbortSignal): Promise<PlanJson> {
-    return this.#commands.read(this.#show(plan, ['-json'], signal), read);
-  }
-
-  /** A digest of each change and each variable. */
-  async changeDigests(plan: Plan, signal: AbortSignal): Promise<string[]> {
-    const file = this.fileOf(plan);
-    return (file && (await changesInPlan(file))) || changesInJson(await this.showJson(plan, readChanges, signal));
+  showJson(plan: Plan, read: PlanJsonReader, control: ShowControl): Promise<PlanJson> {
+    return this.#commands.read(this.#show(plan, ['-json'], control), read);
   }
 
   async forget(addresses: string[], control: RunControl): Promise<void> {
     const backup = `-backup=${join(this.#options.scratch, 'forget.backup')}`;
-    await this.#commands.run(this.#onState('state rm', [backup, '--', ...addresses], control));
+    await this.#commands.run(await this.#onState('state rm', [backup, '--', ...addresses], control));
   }
 
-  #show(plan: Plan, format: string[], signal: AbortSignal): Invocation {
+  #show(plan: Plan, format: string[], control: ShowControl): Invocation {
     const { args, env } = this.#user.handOver(plan.purpose, 'show', variableOptions);
     return {
       args: ['show', ...format, '-no-color', ...this.#options.variables, ...args, this.fileOf(plan) ?? ''],
-      env,
-      signal,
+      env: { ...control.env, ...env },
+      signal: control.signal,
     };
   }
 
@@ -318,11 +323,11 @@ export class Tofu {
     // "state push" takes only plain text, and only "state pull" decrypts.
     if (!(await parseState(contentOf(file))))
       await replaceFile(file, await this.pullFrom(localBackendAt(file), DEFAULT_WORKSPACE, signal));
-    await this.#commands.run(this.#onState('state push', [file], { signal }));
+    await this.#commands.run(await this.#onState('state push', [file], { signal }));
   }
 
   async forceUnlock(lockId: string, signal: AbortSignal): Promise<void> {
-    await this.#commands.run(this.#onState('force-unlock', ['-force', '--', lockId], { signal }));
+    await this.#commands.run(await this.#onState('force-unlock', ['-force', '--', lockId], { signal }));
   }
 
   /** tofu refuses if the workspace still holds a resource. */
@@ -332,15 +337,23 @@ export class Tofu {
     if (workspace === DEFAULT_WORKSPACE || (await this.backend())?.type === 'cloud') return;
     try {
       await this.#commands.run(
-        this.#onState('workspace delete', ['--', workspace], { env: { TF_WORKSPACE: DEFAULT_WORKSPACE }, signal }),
+        await this.#onState('workspace delete', ['--', workspace], {
+          env: { TF_WORKSPACE: DEFAULT_WORKSPACE },
+          signal,
+        }),
       );
     } catch (error) {
       if (!matchesDiagnostic(error, /Workspace .* doesn't exist/)) throw error;
     }
   }
 
-  #pull<T>(control: RunControl, read: (state: Content | undefined) => Promise<T>): Promise<T> {
-    return this.#commands.read(this.#onState('state pull', [], control), async (output) => read(await output.json()));
+  async #pull<T>(control: RunControl, read: (state: Content | undefined) => Promise<T>): Promise<T> {
+    const pull = await this.#onState('state pull', [], control);
+    return this.#commands.read(pull, async (output) => read(await output.json()));
+  }
+
+  async #runsRemotely(): Promise<boolean> {
+    return REMOTE_BACKENDS.includes((await this.backend())?.type ?? '');
   }
 
   #read(state: State): State {
@@ -349,13 +362,16 @@ export class Tofu {
   }
 
   /** Gives a command the variables that init had, which are all that a backend or its encryption can depend on. */
-  #onState(command: string, operands: string[], control: RunControl): Invocation {
+  async #onState(command: string, operands: string[], control: RunControl): Promise<Invocation> {
     const takesLock = !['state pull', 'force-unlock'].includes(command);
     const user = this.#user.handOver('init', command, (args) => [
       ...variableOptions(args),
       ...(takesLock ? lockOptions(args) : []),
     ]);
     const args = [...command.split(' '), '-no-color', ...this.#options.variables, ...user.args, ...operands];
-    return { ...control, args, env: { ...control.env, ...user.env } };
+    // With a backend that runs remotely, tofu needs the schemas in order to store a state.
+    const skips = this.#options.skipsProviders && !(await this.#runsRemotely());
+    const providers = skips ? await withoutProvidersEnv(this.directory) : {};
+    return { ...control, args, env: { ...providers, ...control.env, ...user.env } };
   }
 }

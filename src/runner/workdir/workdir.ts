@@ -52,6 +52,14 @@ export interface VersionChoice {
   overrides?: string[] | undefined;
 }
 
+/** What the relay goes by. */
+export interface RelayNote {
+  /** Those that the state had at the last plan, or was about to get. */
+  resourceTypes?: string[];
+  /** Plain tofu applies until one of its applies has succeeded. */
+  hasFailedInApply?: boolean | undefined;
+}
+
 type Owner = DirectoryName['owner'];
 type NotedStateFile = LocalStateNote & { file: string };
 
@@ -68,6 +76,7 @@ interface Notes {
   localState?: NotedStateFile | undefined;
   previousBackend?: PreviousBackend | undefined;
   versionChoice?: VersionChoice | undefined;
+  relay?: RelayNote;
 }
 
 // The original provider leaves obsolete files of these names on a volume that we may inherit.
@@ -118,6 +127,10 @@ export class Workdir {
 
   get versionChoice(): VersionChoice | undefined {
     return this.#notes?.versionChoice;
+  }
+
+  get relay(): RelayNote | undefined {
+    return this.#notes?.relay;
   }
 
   /** False if a session of this or another pod is at work here. Nothing may be changed without it. `close` undoes it. */
@@ -246,6 +259,10 @@ export class Workdir {
 
   noteVersionChoice(versionChoice: VersionChoice | undefined): Promise<void> {
     return this.#note({ versionChoice });
+  }
+
+  noteRelay(change: RelayNote): Promise<void> {
+    return this.#note({ relay: { ...this.relay, ...change } });
   }
 
   get #notesFile(): string {

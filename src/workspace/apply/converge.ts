@@ -26,14 +26,8 @@ import { publishOutputs, publishSecret } from './outputs.ts';
 const UP_TO_DATE: Outcome = { next: 'poll', synced: true, ready: 'Available', upToDate: { reason: 'NoChanges' } };
 
 /** For a clean plan. Inputs that change nothing, such as rotated credentials, are as good as applied. */
-export async function settle(
-  managed: Managed,
-  module: ReadyModule,
-  state: State,
-  cache: Pick<WorkspaceCache, 'observedInputsHash'>,
-): Promise<Outcome> {
+export async function settle(managed: Managed, module: ReadyModule, state: State): Promise<Outcome> {
   const { record, permissions } = managed;
-  if (permissions.observeOnly) cache.observedInputsHash = module.appliedInputsHash;
   const isApplied = !permissions.observeOnly && isWorthWriting(module, state);
   // An observer needs its inputs only in order to mask a Secret's former value, which is no reason to fail.
   const isObserved = permissions.observeOnly && exists(state) && ownership(managed).record === 'own';

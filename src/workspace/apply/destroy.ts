@@ -13,6 +13,7 @@ import type { Outcome } from '../model/outcome.ts';
 import { foundIn, isStateCurrent, type ReadyModule } from '../module/restore-state.ts';
 import { waitForSuccessors } from '../moves/successors.ts';
 import { proposePlan } from '../plan/proposal.ts';
+import { type PlanPace, planWithRelay } from '../plan/relay-use.ts';
 import { apply } from './apply.ts';
 import type { ApplyTools } from './follow.ts';
 
@@ -20,10 +21,12 @@ import type { ApplyTools } from './follow.ts';
 export async function* applyDestroy(
   managed: Managed,
   module: ReadyModule,
-  tools: ApplyTools & { peers: Peers; pollMs: number },
+  tools: ApplyTools & PlanPace & { peers: Peers },
   state: State,
 ): Steps<State | Outcome> {
-  const { plan: planned, isTargeted } = yield* announcing('planning the destroy', () => module.tofu.planDestroy());
+  const { check: planned, isTargeted } = yield* planWithRelay(managed, module, tools, (relay) =>
+    announcing('planning the destroy', () => module.tofu.planDestroy({ relay })),
+  );
   // Whatever a backend that runs remotely leaves unsaid, a destroy can delete all that the state has.
   const everything = state.resources.map((address) => ({ address, action: 'delete' }));
   const plan = planned.isUnknown ? { ...planned, changes: everything } : planned;

@@ -4,6 +4,7 @@ import { annotation, RECONCILE_REQUESTED } from '../../crossplane/annotations.ts
 import { deletedBy } from '../../runner/protocol/plan.ts';
 import { exists } from '../../runner/protocol/state.ts';
 import { failureOf } from '../../state/record/record.ts';
+import type { WorkspaceCache } from '../model/cache.ts';
 import type { Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { Outcome } from '../model/outcome.ts';
@@ -11,7 +12,6 @@ import { reconcileTriggerHash } from '../model/predicates.ts';
 import type { PreparedModule } from '../module/prepare.ts';
 import type { ReadyModule } from '../module/restore-state.ts';
 import { assessDrift } from '../plan/drift.ts';
-import type { CheckPace } from '../plan/fast-check.ts';
 import type { Observation } from '../plan/observe.ts';
 import { keepProposal, type Proposal } from '../plan/proposal.ts';
 import { isRewriteDue } from '../plan/rewrite.ts';
@@ -51,7 +51,7 @@ export async function* gatherDecisionInput(
   managed: Managed,
   module: ReadyModule,
   { observation, proposal, waitingFor }: { observation: Observation; proposal: Proposal; waitingFor: Wait | undefined },
-  { cache, pollMs }: CheckPace,
+  { cache, pollMs }: { cache: Pick<WorkspaceCache, 'unsettled'>; pollMs: number },
 ): Steps<DecisionInput> {
   const { workspace, record, permissions } = managed;
   const { check, state } = observation;

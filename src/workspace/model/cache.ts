@@ -7,12 +7,12 @@ export interface WorkspaceCache {
   unsettled?: Unsettled | undefined;
   /** When a check last came back clean. */
   inSyncAt?: number;
-  /** An observer's record has no `appliedInputsHash`, so this is the hash of the inputs of its last clean check. */
-  observedInputsHash?: string;
-  /** When the last check that gave a plan began. */
-  checkedAt?: number;
-  /** Fast checks in a row that were not clean although the ordinary plan was. */
-  falseAlarms?: { count: number; checksToSkip: number } | undefined;
+  /** When the last plan that succeeded began. */
+  plannedAt?: number;
+  /** If the last plan did not succeed, the `appliedInputsHash` that it had. */
+  failedPlanOf?: string | undefined;
+  /** Plans in a row that failed through the relay and then succeeded with plain tofu. */
+  relayFailures?: { count: number; plansToSkip: number } | undefined;
   /** The last run of another pod that an event has said we wait for. */
   awaitedRun?: string;
 }

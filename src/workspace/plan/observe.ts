@@ -8,7 +8,7 @@ import { announcing, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { ReadyModule } from '../module/restore-state.ts';
 import { type OneTimeRequest, pendingRequest } from '../requests/tokens.ts';
-import { type CheckPace, fastCheckFor, noteFastCheck } from './fast-check.ts';
+import { type PlanPace, planWithRelay } from './relay-use.ts';
 
 export interface Observation {
   /** Made with `planArgs`. It decides whether anything is to be done. */
@@ -24,14 +24,13 @@ export interface Observation {
 const MAX_FAILED_CHECKS = 20;
 const MAX_MESSAGE_LENGTH = 500;
 
-export async function* observe(managed: Managed, module: ReadyModule, pace: CheckPace): Steps<Observation> {
+export async function* observe(managed: Managed, module: ReadyModule, pace: PlanPace): Steps<Observation> {
   const { record } = managed;
   const { tofu } = module;
   const replacing = await pendingRequest(managed, REPLACE, () => tofu.readState());
-  const startedAt = Date.now();
-  const fast = replacing ? undefined : fastCheckFor(managed, module, pace, startedAt);
-  const result = yield* announcing('planning', () => tofu.plan({ replace: replacing?.addresses, fast }));
-  yield* noteFastCheck(managed, result, pace.cache, startedAt);
+  const result = yield* planWithRelay(managed, module, pace, (relay) =>
+    announcing('planning', () => tofu.plan({ replace: replacing?.addresses, relay })),
+  );
 
   const { check, forApply: plan = check, state: planned } = result;
   // A newer provider may have rewritten IDs in the plan's copy, so only the stored state can show an overwrite.

@@ -25,7 +25,7 @@ export function isWorthWriting({ isEncrypted }: Wanted, state: State): boolean {
  * Whether the state was last written under another configuration. A record from release 1.0 does not say, so there it
  * goes by whether any input has changed since. A Workspace from another provider is taken to be up to date.
  */
-export function isWrittenUnderAnother(record: Written, module: Wanted, permissions: Policies): boolean {
+function isWrittenUnderAnother(record: Written, module: Wanted, permissions: Policies): boolean {
   const { configurationHash: written, appliedInputsHash: applied } = record;
   // An observer's state is someone else's to write, but nobody may be told that a new key is in use when it is not.
   if (permissions.observeOnly && !module.isEncrypted) return false;

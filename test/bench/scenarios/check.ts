@@ -1,4 +1,3 @@
-import type { TofuCall } from '../../../src/dev/provider/tofu-recorder.ts';
 import type { WorkspaceObject } from '../../support/workspace-handle.ts';
 import { BareTofu } from '../bare.ts';
 import type { Controller } from '../controller.ts';
@@ -13,16 +12,18 @@ interface Setting {
   checksPerRound: number;
   ofBare?: number;
   ofOriginal?: number;
+  memoryOfBare?: number;
 }
 
 const SETTINGS: Record<ModuleName, Setting> = {
   builtin: { checksPerRound: 4 },
   small: { checksPerRound: 3, ofBare: 1.1, ofOriginal: 0.6 },
-  aws: { checksPerRound: 1, ofBare: 0.35, ofOriginal: 0.25 },
+  aws: { checksPerRound: 1, ofBare: 0.08, ofOriginal: 0.06, memoryOfBare: 0.5 },
+  wide: { checksPerRound: 1 },
 };
 
-/** By then the original has done its second init, and ours has filled the caches of fast drift checks. */
-const WARM_UP_PLANS = { ours: 5, original: 2 };
+/** By then the original has done its second init, and ours has filled the caches of the relay. */
+const WARM_UP_PLANS = { ours: 3, original: 2 };
 
 /** For one check. */
 interface Cost {
@@ -40,7 +41,7 @@ export async function check(rig: Rig): Promise<void> {
 }
 
 async function checkModule(rig: Rig, name: ModuleName): Promise<void> {
-  const { checksPerRound, ofBare, ofOriginal } = SETTINGS[name];
+  const { checksPerRound, ofBare, ofOriginal, memoryOfBare } = SETTINGS[name];
   const [ours, peer] = await rig.rivals('1s');
   const module = await rig.module(name);
   const [first, peerFirst] = await Promise.all([
@@ -78,6 +79,7 @@ async function checkModule(rig: Rig, name: ModuleName): Promise<void> {
     figure(`peak memory of tofu and plugins in ${label}`, peak.resident, 'MiB');
     figure('  of which anonymous', peak.anonymous, 'MiB');
   }
+  figure('peak memory, ours / bare', memory.resident / bare.memory.resident, '', memoryOfBare);
   figure('peak memory of our controller', memoryOf(ours.pid).peak, 'MiB');
   figure('first Workspace Ready, ours', first.seconds, 's');
   if (peer) figure('first Workspace Ready, the original, at the same time', peerFirst.seconds, 's');
@@ -130,8 +132,8 @@ async function costOf(controller: Controller, runChecks: () => Promise<void>): P
   const after = read();
   if (after.applies > before.applies) throw new Error(`${controller.name} applied, so the check was not quiet`);
   // Each plan counts as a check, which one that falls back from the relay would make untrue.
-  const isRelayed = ({ args }: TofuCall) => args.some((arg) => arg.endsWith('relayed.tfplan'));
-  if (new Set(controller.calls('plan').slice(before.plans).map(isRelayed)).size > 1)
+  const plans = controller.calls('plan').slice(before.plans);
+  if (new Set(plans.map(({ isAttached }) => isAttached)).size > 1)
     throw new Error('a round had both relayed and ordinary plans; run it again');
   const each = (key: keyof typeof before) => (after[key] - before[key]) / (after.plans - before.plans);
   const ownCpu = each('own');

@@ -1,0 +1,165 @@
+import { fingerprint, sha256 } from '../../common/digest.ts';
+import { findCause, messageOf } from '../../common/errors.ts';
+import { forwardAbort, Interruption } from '../../common/interruption.ts';
+import { CONFIGURATION_FILE } from '../protocol/module.ts';
+import type { Plan, Purpose } from '../protocol/plan.ts';
+import { resourceTypeOf } from '../protocol/state.ts';
+import type { Attachment } from '../relay/attachment.ts';
+import { wordsOfModule } from '../relay/module-words.ts';
+import type { Relay, RelayedCommand } from '../relay/relay.ts';
+import { REMOTE_BACKENDS } from '../tofu/backend.ts';
+import type { RunControl } from '../tofu/command.ts';
+import { VARIABLES_FILE } from '../tofu/configuration.ts';
+import { TofuError } from '../tofu/diagnostics.ts';
+import type { PlanOptions, ShowControl } from '../tofu/tofu.ts';
+import type { RootModule } from './root-module.ts';
+
+// The tofu commands that can go through the relay, and what each does if that fails.
+
+type Relayable = RelayedCommand & { relay: Relay };
+
+const TIMEOUT_GRACE_MS = 5000;
+/** Where a type is missing from the schema, tofu fails, or else gives this warning. */
+const MISSING_SCHEMA = /^Missing resource schema/;
+
+/** `unsuited`: the relay is not for this module. `failed`: only plain tofu can say whether the module is at fault. */
+export async function planRelayed(
+  module: RootModule,
+  purpose: Purpose,
+  options: PlanOptions & { timeoutMs?: number | undefined },
+): Promise<Plan | 'unsuited' | 'failed'> {
+  const { tofu, time } = module;
+  const stop = new AbortController();
+  const unlink = forwardAbort(options.signal, stop);
+  const expire = (): void => stop.abort(new Interruption('timeout', 'it took too long', TIMEOUT_GRACE_MS));
+  const timer = options.timeoutMs && setTimeout(expire, options.timeoutMs);
+  let lacksSchema = false;
+  const onMessage: PlanOptions['onMessage'] = ({ diagnostic }) => {
+    lacksSchema ||= MISSING_SCHEMA.test(diagnostic?.summary ?? '');
+  };
+  try {
+    const command = await commandFor(module);
+    if (!command) return 'unsuited';
+    return await time('relayed-plan', () =>
+      whileAttached(command, stop.signal, async (env) => {
+        const plan = await tofu.plan(purpose, { ...options, signal: stop.signal, env, onMessage });
+        if (lacksSchema) throw new Error('the state has a resource type that the module does not name');
+        return { ...plan, isRelayed: true };
+      }),
+    );
+  } catch (error) {
+    if (options.signal.aborted) throw error;
+    noteFallback(module, 'plan', error);
+    return 'failed';
+  } finally {
+    clearTimeout(timer);
+    unlink();
+  }
+}
+
+/** Runs `tofu show` in the way that the plan was made. */
+export async function showing<T>(
+  module: RootModule,
+  plan: Plan,
+  signal: AbortSignal,
+  show: (control: ShowControl) => Promise<T>,
+): Promise<T> {
+  try {
+    const command = plan.isRelayed && (await commandFor(module));
+    if (command) return await whileAttached(command, signal, (env) => show({ signal, env }));
+  } catch (error) {
+    if (signal.aborted) throw error;
+    noteFallback(module, 'show', error);
+  }
+  return show({ signal });
+}
+
+/** Once tofu has begun there is no second try, and an error that is not tofu's own makes the run count as interrupted. */
+export async function applyPlan(module: RootModule, plan: Plan, control: RunControl): Promise<void> {
+  const { tofu, workdir } = module;
+  const watchers: (() => string)[] = [];
+  const crashes = (): string => watchers.map((crash) => crash()).join('');
+  const attachment = await attachForApply(module, plan, control, (crash) => watchers.push(crash)).catch(
+    (error: unknown) => {
+      control.signal.throwIfAborted();
+      noteFallback(module, 'apply', error);
+      return undefined;
+    },
+  );
+  try {
+    await tofu.apply(plan, { ...control, env: { ...control.env, ...attachment?.env }, crashes });
+    await workdir.noteRelay({ hasFailedInApply: undefined }).catch(() => {});
+  } catch (error) {
+    if (!attachment?.fault || !findCause(error, TofuError) || crashes()) throw error;
+    await workdir.noteRelay({ hasFailedInApply: true }).catch(() => {});
+    throw new Error(`the relay to the providers failed (${messageOf(attachment.fault)}): ${messageOf(error)}`);
+  } finally {
+    // A plugin that tofu has stopped properly is given time to clean up, as tofu would give it.
+    await attachment?.close(control.kill ?? control.signal).catch(() => {});
+  }
+}
+
+/** Notes the types that the state may have, so that their schemas are at hand once the module no longer names them. */
+export async function noteResourceTypes({ relay, tofu, workdir }: RootModule, plan: Plan): Promise<void> {
+  if (!relay) return;
+  const addresses = [...(tofu.lastState?.resources ?? []), ...plan.changes.map(({ address }) => address)];
+  // Without the note, plain tofu makes one more plan.
+  await workdir.noteRelay({ resourceTypes: typesOf(addresses) }).catch(() => {});
+}
+
+async function attachForApply(
+  module: RootModule,
+  plan: Plan,
+  { signal, env }: RunControl,
+  onPlugin: RelayedCommand['onPlugin'],
+): Promise<Attachment | undefined> {
+  // An apply that plans again would keep the plugins of its plan running beside those that apply.
+  if (!module.relaysApplies || !plan.isRelayed || !plan.savedAs || module.workdir.relay?.hasFailedInApply) return;
+  const command = await commandFor(module);
+  // A provisioner inherits tofu's environment, so a tofu that it runs would attach to this module's plugins.
+  if (!command || command.types.has('local-exec')) return;
+  return command.relay.attach({ ...command, labels: env, onPlugin }, signal);
+}
+
+/** Any fault of the relay fails the command, whatever tofu says. */
+async function whileAttached<T>(
+  command: Relayable,
+  signal: AbortSignal,
+  run: (env: Record<string, string>) => Promise<T>,
+): Promise<T> {
+  const attachment = await command.relay.attach(command, signal);
+  try {
+    const result = await run(attachment.env);
+    if (attachment.fault) throw attachment.fault;
+    return result;
+  } catch (error) {
+    throw signal.aborted ? error : (attachment.fault ?? error);
+  } finally {
+    await attachment.close(signal);
+  }
+}
+
+async function commandFor({ relay, spec, workdir, tofu }: RootModule): Promise<Relayable | undefined> {
+  if (!relay || REMOTE_BACKENDS.includes(workdir.initialized?.backend ?? '')) return undefined;
+  const { directory, dataDirectory, env } = tofu;
+  const packages = await relay.select({ directory, dataDirectory, env });
+  if (packages.length === 0) return undefined;
+  const types = await wordsOfModule(directory, dataDirectory);
+  for (const type of [...(workdir.relay?.resourceTypes ?? []), ...typesOf(tofu.lastState?.resources ?? [])])
+    types.add(type);
+  // What tofu's own files say reaches a plugin only in a request.
+  const files = spec.files.filter(([name]) => !CONFIGURATION_FILE.test(name) && !VARIABLES_FILE.test(name));
+  const digests = files.map(([name, content]) => [name, sha256(content)]);
+  const filesHash = fingerprint(workdir.tree?.id, spec.entrypoint, digests);
+  return { relay, directory, dataDirectory, env, packages, types, filesHash };
+}
+
+function typesOf(addresses: string[]): string[] {
+  return [...new Set(addresses.flatMap((address) => resourceTypeOf(address) ?? []))].sort();
+}
+
+function noteFallback({ log }: RootModule, command: string, error: unknown): void {
+  // tofu's own errors are in the log already.
+  const reason = findCause(error, TofuError) ? 'tofu failed' : messageOf(error);
+  log(command, `The ${command} did not work through the relay (${reason}), so plain tofu runs it.`);
+}
