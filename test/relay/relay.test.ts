@@ -32,12 +32,24 @@ test('a plugin gets the directory and environment that tofu would give it', asyn
   const seen = (): string[] =>
     read(module, 'seen')
       .split('\n')
-      .filter((line) => !/^(PLUGIN_(CLIENT_CERT|UNIX_SOCKET_DIR|PROTOCOL_VERSIONS)|TF_CLI_ARGS_plan)=/.test(line));
+      .filter(
+        (line) => !/^(PLUGIN_(CLIENT_CERT|UNIX_SOCKET_DIR|PROTOCOL_VERSIONS)|TF_CLI_ARGS_plan|TF_LOG_\w+)=/.test(line),
+      );
   await module.ordinary();
   const ordinary = seen();
   await module.relayed();
   expect(seen()).toEqual(ordinary);
   expect(ordinary).toContain('TOKEN=secret');
+});
+
+test('a plugin writes no log that nobody has asked for', async () => {
+  const module = await running('');
+  delete module.env.TF_LOG_SDK;
+  const log = () => module.pids.map((pid) => readFileSync(`${module.env.PLUGIN_LOG}.${pid}`, 'utf8')).join('');
+  await module.ordinary();
+  expect(log()).toMatch(/"@module":"external"[\s\S]*"@module":"sdk/);
+  expect(await module.relayed()).toEqual([]);
+  expect(log()).not.toContain('"@module"');
 });
 
 test('a validation is reused where environment and files are the same, and a schema where the environment is', async () => {

@@ -69,6 +69,7 @@ export class Module {
     HOME: this.directory,
     TF_CLI_CONFIG_FILE: cliConfig,
     PLUGIN_LOG: this.#log,
+    TF_LOG_SDK: 'trace',
   };
   /** Those that the provider would have generated. */
   readonly files: [string, Buffer][] = [];

@@ -33,6 +33,11 @@ const START_TIMEOUT_MS = 60_000;
 const STOP_TIMEOUT_MS = 2000;
 const MAX_HANDSHAKE_LENGTH = 4096;
 
+/** Unless these variables say otherwise, a plugin writes its most detailed log, for tofu to filter. Nobody would read it. */
+export function withoutLogs(address: string): Record<string, string> {
+  return { TF_LOG_SDK: 'off', [`TF_LOG_PROVIDER_${basename(address).toUpperCase().replaceAll('-', '_')}`]: 'off' };
+}
+
 /** One process of a real provider, and the connection to it. */
 export class Plugin {
   readonly protocol: Protocol;

@@ -4,7 +4,7 @@ import { mayOverrideProviders } from '../tofu/cli-config.ts';
 import { meaningsOf } from '../tofu/variable-files.ts';
 import { Attachment } from './attachment.ts';
 import { lockedPackages, type Package, Verifier } from './packages.ts';
-import { Plugin } from './plugin.ts';
+import { Plugin, withoutLogs } from './plugin.ts';
 import { PluginPool } from './plugin-pool.ts';
 import { ProcessGroup } from './process-group.ts';
 import { SchemaStore } from './schemas.ts';
@@ -77,7 +77,8 @@ export class Relay {
     const attachment = new Attachment(group);
     try {
       for (const provider of packages) {
-        const launch = { executable: provider.executable, directory, env: { ...env, ...labels }, group, onPlugin };
+        const pluginEnv = { ...withoutLogs(provider.address), ...env, ...labels };
+        const launch = { executable: provider.executable, directory, env: pluginEnv, group, onPlugin };
         const hash = await unlessAborted(this.#verifier.verify(provider), signal);
         const id = fingerprint(SCHEMA_FILE_VERSION, hash, variables);
         const schema = await unlessAborted(
