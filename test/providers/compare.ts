@@ -5,6 +5,9 @@ import type { Plan, Purpose } from '../../src/runner/protocol/plan.ts';
 import { showing } from '../../src/runner/session/relayed.ts';
 import { Module, never } from '../relay/rig.ts';
 
+/** A number, since some of what it stands for is not in quotes. */
+const GENERATED = '7070707070';
+
 export interface Series {
   cliConfig: string;
   env?: Record<string, string>;
@@ -75,10 +78,11 @@ async function describe(module: Module, plan: Plan): Promise<unknown> {
 function stateOf(module: Module, generated: RegExp[]): unknown {
   const { resources, outputs } = JSON.parse(readFileSync(join(module.directory, 'terraform.tfstate'), 'utf8'));
   const text = generated.reduce(
-    (all, pattern) => all.replace(pattern, (_, kept) => `${kept}0`),
+    (all, pattern) => all.replace(pattern, (_, kept) => `${kept}${GENERATED}`),
     JSON.stringify({ resources, outputs }),
   );
   // A set is stored in the order of its values, some of which are generated.
   const byText = (a: unknown, b: unknown) => JSON.stringify(a).localeCompare(JSON.stringify(b));
-  return JSON.parse(text, (_, value) => (Array.isArray(value) ? value.toSorted(byText) : value));
+  const hasGenerated = (value: unknown) => Array.isArray(value) && JSON.stringify(value).includes(GENERATED);
+  return JSON.parse(text, (_, value) => (hasGenerated(value) ? value.toSorted(byText) : value));
 }

@@ -6,6 +6,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { Interruption } from '../../src/common/interruption.ts';
 import { EMPTY_MESSAGE } from '../../src/runner/relay/protocol.ts';
 import { showPlan } from '../../src/runner/session/plans.ts';
+import { identifyProcess, probeRun, RUN_VARIABLE, stopRun } from '../../src/runner/system/liveness.ts';
 import { signalProcess } from '../../src/runner/system/signals.ts';
 import { problemOf } from '../../src/runner/tofu/problems.ts';
 import { eventually } from '../support/eventually.ts';
@@ -85,6 +86,17 @@ test('an interruption reaches the plugin, and the state is saved', async () => {
   expect(module.pids.filter(isAlive)).toEqual([]);
 });
 
+test('a successor tells tofu from its plugins, whatever its environment, and can end both', async () => {
+  const [module, self] = [new Module(), await identifyProcess()];
+  const run = { id: crypto.randomUUID(), process: { ...self, instance: 'predecessor' } };
+  Object.assign(module.env, { [RUN_VARIABLE]: run.id, PLUGIN_UNIX_SOCKET_DIR: '/tmp' });
+  const { problem, pid } = await inMidApply(module);
+  expect((await probeRun(run, self)).tofu).toBe(true);
+  await stopRun(run, self, 'kill');
+  await problem;
+  expect([(await probeRun(run, self)).tofu, isAlive(pid)]).toEqual([false, false]);
+});
+
 // By themselves, tofu 1.11.5 and 1.12.6 print nothing of a crash.
 test.each([
   ['through the relay', { relaysApplies: true }],
@@ -136,7 +148,7 @@ test.each(['ApplyResourceChange', 'SomeLaterCall'])(
     const module = new Module();
     await module.init(requiring('time'));
     const packages = await module.relay.select(module.target);
-    const attachment = await module.relay.attach({ ...module.target, packages, types: new Set() }, never);
+    const attachment = await module.relay.attach({ ...module.target, packages, words: new Set() }, never);
     const [{ Addr }] = Object.values(JSON.parse(attachment.env.TF_REATTACH_PROVIDERS));
     const session = connect('http://relay', { createConnection: () => createConnection(Addr.String) });
     const call = session.on('error', () => {}).request({ ':method': 'POST', ':path': `/tfplugin5.Provider/${method}` });

@@ -8,10 +8,12 @@ import {
   rmSync,
   statSync,
   truncateSync,
+  writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
+import { signalProcess } from '../../src/runner/system/signals.ts';
 import { eventually } from '../support/eventually.ts';
 import { isAlive } from '../support/processes.ts';
 import { Module, never, newRelay, requiring } from './rig.ts';
@@ -147,6 +149,19 @@ describe('the schema', () => {
     expect(await module.relayed()).toEqual({ error: expect.stringContaining('a resource type that the module does') });
   });
 
+  test('is stored once for all the environments in which it is the same', async () => {
+    const module = new Module();
+    const directory = join(module.directory, 'schemas');
+    module.relay = newRelay({ directory });
+    await module.init(requiring('random') + PET);
+    for (const token of ['1', '2', '3']) {
+      module.env.TOKEN = token;
+      expect(await module.relayed()).toEqual(['random_pet.pet']);
+    }
+    const entries = readdirSync(directory, { withFileTypes: true });
+    expect([entries.length, entries.filter((entry) => entry.isFile()).length]).toEqual([4, 1]);
+  });
+
   test('is fetched again if its file is damaged', async () => {
     const module = new Module();
     const directory = join(module.directory, 'schemas');
@@ -165,7 +180,7 @@ test('a relayed plan that hangs is ended, and plain tofu decides', async () => {
 });
 
 test.each([
-  ['only plain tofu finds', '[ -n "$PLUGIN_CLIENT_CERT" ]', 'missed'],
+  ['only plain tofu finds', '[ -n "$PLUGIN_CLIENT_CERT" ]', { missed: ['output.result'] }],
   ['both find', 'true', undefined],
 ])('an audit of a change that %s', async (_, seesChange, relayed) => {
   const module = new Module();
@@ -191,6 +206,27 @@ test('a package that no longer matches the lock file is not run', async () => {
   appendFileSync(executable, '# changed\n');
   expect(await module.relayed()).toEqual({ error: expect.stringContaining('does not match the lock file') });
   expect(module.pids).toEqual([]);
+});
+
+test('a version constraint that changes without an init is checked, and then the relay is used again', async () => {
+  const module = new Module();
+  const child = module.write('child/main.tf', 'resource "random_pet" "pet" {}');
+  await module.init(`${requiring('random')}module "child" { source = "./child" }`);
+  const constrain = (version: string) =>
+    writeFileSync(child, `terraform {\n  required_providers {\n    random = { version = "${version}" }\n  }\n}`);
+  expect((await module.plan()).relayed).toBe('worked');
+  constrain('>= 3');
+  expect([(await module.plan()).relayed, (await module.plan()).relayed]).toEqual([undefined, 'worked']);
+  constrain('>= 99');
+  expect(await module.both()).toEqual(['>= 99', 'unsuited'].map((text) => ({ error: expect.stringContaining(text) })));
+});
+
+test('what a plugin leaves in the background stays, as with plain tofu', async ({ onTestFinished }) => {
+  const module = await running('sleep 600 < /dev/null > /dev/null 2>&1 &\necho $! > pid');
+  expect(await module.relayed()).toEqual([]);
+  const pid = Number(read(module, 'pid'));
+  onTestFinished(() => signalProcess(pid, 'SIGKILL'));
+  expect([isAlive(pid), module.pids.filter(isAlive)]).toEqual([true, []]);
 });
 
 test('a command on the state checks no package', async () => {
@@ -220,7 +256,7 @@ test('sockets are private and go with the command', async () => {
   const { relay } = module;
   await module.init(requiring('local', 'time'));
   const packages = await relay.select(module.target);
-  const attachment = await relay.attach({ ...module.target, packages, types: new Set(), filesHash: '' }, never);
+  const attachment = await relay.attach({ ...module.target, packages, words: new Set(), filesHash: '' }, never);
   const [{ Addr }] = Object.values<{ Addr: { String: string } }>(JSON.parse(attachment.env.TF_REATTACH_PROVIDERS));
   expect(statSync(dirname(Addr.String)).mode & 0o777).toBe(0o700);
   await attachment.close(never);
@@ -248,7 +284,7 @@ describe('no process is left', () => {
     const program = `
       import { chmodSync, writeFileSync } from 'node:fs';
       import { ProcessGroup } from '${new URL('../../src/runner/relay/process-group.ts', import.meta.url)}';
-      const group = await ProcessGroup.open();
+      const group = await ProcessGroup.open(new AbortController().signal);
       writeFileSync('${module.directory}/sockets', group.directory);
       chmodSync('${plugin}', 0o755);
       group.spawn('${plugin}', '${module.directory}', process.env, 'ignore');

@@ -8,7 +8,7 @@ import { ensureTools, pins } from '../../src/dev/tools/index.ts';
 import { type Plan, type PlanRequest, type Purpose, subjectsOf } from '../../src/runner/protocol/plan.ts';
 import { Relay, type RelayOptions, type RelayTarget } from '../../src/runner/relay/relay.ts';
 import { planModule } from '../../src/runner/session/plans.ts';
-import { applyPlan, planRelayed } from '../../src/runner/session/relayed.ts';
+import { applyPlan, noteChecked, planRelayed } from '../../src/runner/session/relayed.ts';
 import type { RootModule } from '../../src/runner/session/root-module.ts';
 import type { RunControl } from '../../src/runner/tofu/command.ts';
 import { Tofu } from '../../src/runner/tofu/tofu.ts';
@@ -79,6 +79,7 @@ export class Module {
   binary: 'tofu' | 'oldTofu' = 'tofu';
   relay: Relay | undefined = newRelay();
   relaysApplies = true;
+  #isEdited = false;
 
   constructor() {
     for (const path of [this.directory, this.workdir.scratch, dirname(this.#log)]) mkdirSync(path, { recursive: true });
@@ -107,6 +108,7 @@ export class Module {
     const path = join(this.directory, name);
     mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, content);
+    this.#isEdited = true;
     return path;
   }
 
@@ -122,7 +124,8 @@ export class Module {
   }
 
   /** As a reconcile would. */
-  plan(relay: PlanRequest['relay'] = { mode: 'trust' }, signal = never): ReturnType<typeof planModule> {
+  async plan(relay: PlanRequest['relay'] = { mode: 'trust' }, signal = never): ReturnType<typeof planModule> {
+    await this.#noteEdits();
     return planModule(this.#begin(), { relay }, signal);
   }
 
@@ -132,6 +135,7 @@ export class Module {
 
   /** It fails where a reconcile would fall back on plain tofu. */
   async planRelayed(purpose: Purpose = 'plan', signal = never): Promise<Plan> {
+    await this.#noteEdits();
     const plan = await planRelayed(this.#begin(), purpose, { signal, name: 'relayed' });
     if (typeof plan === 'string') throw new Error(`${plan}: ${this.lines.join('\n')}`);
     return plan;
@@ -166,7 +170,13 @@ export class Module {
       onLog: log,
       skipsProviders: relay !== undefined,
     });
-    return { spec: { files }, workdir, tofu, relay, relaysApplies, log, time: (_, work) => work() };
+    return { spec: { files }, workdir, tofu, relay, relaysApplies, log, debug: () => {}, time: (_, work) => work() };
+  }
+
+  /** A reconcile would have run init after an edit, which notes this. */
+  async #noteEdits(): Promise<void> {
+    if (this.#isEdited) await noteChecked(this.session);
+    this.#isEdited = false;
   }
 
   #begin(): RootModule {

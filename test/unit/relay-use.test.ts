@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import type { Workspace } from '../../src/api/model.ts';
+import { missedBy } from '../../src/runner/protocol/plan.ts';
 import { isOrdinaryDue, planWithRelay } from '../../src/workspace/plan/relay-use.ts';
 import { findingsOf } from '../support/findings.ts';
 
@@ -35,7 +36,7 @@ function setUp() {
     const relayed = answers[relay?.mode ?? 'plain'];
     if (relayed === 'error') throw new Error('the plan failed');
     yield* [];
-    return { relayed, check: { changes: [{ address: 'a.b' }], changedOutputs: [] } };
+    return { relayed };
   }
   /** The modes of the next plans. */
   const plans = async (count: number, before = (): unknown => undefined): Promise<string[]> => {
@@ -105,8 +106,26 @@ test('the audits of a fleet are spread over the day', () => {
 
 test('a change that only the audit finds turns the relay off for good, with one event', async () => {
   const { pace, findings, answers, plans } = setUp();
-  answers.audit = 'missed';
+  answers.audit = { missed: ['a.b'] };
   expect([...new Set(await plans(PLANS_A_DAY + 1))]).toEqual(['trust', 'audit', 'plain']);
   expect(findings).toMatchObject([{ reason: 'FastDriftChecksDisabled', message: expect.stringContaining('a.b') }]);
   expect(await plans(1, () => Object.assign(pace, { cache: {} }))).toEqual(['plain']);
+});
+
+test.each([
+  ['the same changes', ['update a', 'output o'], undefined],
+  ['more, as the world may have changed since', ['update a', 'create b', 'output o'], undefined],
+  ['another action', ['replace a', 'output o'], ['a']],
+  ['fewer', ['update a'], ['output.o']],
+  ['none', [], ['a', 'output.o']],
+])('an audit in which the relay finds %s', (_, lines, missed) => {
+  const planOf = (all: string[]) => {
+    const changes = all.map((line) => line.split(' ')).map(([action, address]) => ({ action, address }));
+    return {
+      hasChanges: all.length > 0,
+      changes: changes.filter(({ action }) => action !== 'output'),
+      changedOutputs: changes.filter(({ action }) => action === 'output').map(({ address }) => address),
+    };
+  };
+  expect(missedBy(planOf(lines), planOf(['update a', 'output o']))).toEqual(missed);
 });

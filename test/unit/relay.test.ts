@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 import fc from 'fast-check';
 import { afterAll, describe, expect, test, vi } from 'vitest';
-import { addWords } from '../../src/runner/relay/module-words.ts';
+import { addWords } from '../../src/runner/relay/module-text.ts';
 import { lockedPackages } from '../../src/runner/relay/packages.ts';
 import { ProcessGroup } from '../../src/runner/relay/process-group.ts';
 import { fieldsOf } from '../../src/runner/relay/protobuf.ts';
@@ -174,8 +174,9 @@ describe.each([0, 1])('%i past the limit', (past) => {
     }));
 
   test.each([
-    ['1,024 schemas', Array(1023 + past).fill(0)],
-    ['1 GiB of schemas', [1024 * MIB - 2 * framed().length + past]],
+    ['16,384 files', Array(16_382 + past).fill(0)],
+    // The link to the new schema has 32 bytes.
+    ['256 MiB of schemas', [256 * MIB - 2 * framed().length - 32 + past]],
   ])('of %s', async (_, sizes) => {
     const directory = mkdtempSync(join(root, 'schemas-'));
     for (const [n, size] of sizes.entries()) {
@@ -185,7 +186,7 @@ describe.each([0, 1])('%i past the limit', (past) => {
     }
     await fetch(new SchemaStore(directory));
     expect([readdirSync(directory).length, readdirSync(directory).includes('old-0')]).toEqual([
-      sizes.length + 1 - past,
+      sizes.length + 2 - past,
       !past,
     ]);
   });
@@ -209,7 +210,7 @@ describe.each([0, 1])('%i past the limit', (past) => {
     const parent = mkdtempSync('/tmp/'.padEnd(54 + past, 'x'));
     onTestFinished(() => rmSync(parent, { recursive: true }));
     vi.stubEnv('TMPDIR', parent);
-    const group = await ProcessGroup.open().finally(() => vi.unstubAllEnvs());
+    const group = await ProcessGroup.open(new AbortController().signal).finally(() => vi.unstubAllEnvs());
     await group.close();
     expect(group.directory.startsWith(parent)).toBe(!past);
   });

@@ -44,8 +44,8 @@ export interface PlanRequest {
   relay?: { mode: 'trust' | 'audit'; timeoutMs?: number | undefined } | undefined;
 }
 
-/** `failed`: only plain tofu made a plan. `missed`: only plain tofu found changes. Undefined if nothing was learned. */
-export type RelayResult = 'worked' | 'failed' | 'missed' | undefined;
+/** `failed`: only plain tofu made a plan. `missed`: changes that only plain tofu found. Undefined if nothing was learned. */
+export type RelayResult = 'worked' | 'failed' | { missed: string[] } | undefined;
 
 export interface PlanResult {
   /** Made with `planArgs`. */
@@ -60,8 +60,7 @@ export interface PlanResult {
 }
 
 export interface DestroyPlan {
-  /** Made with `destroyArgs`. */
-  check: Plan;
+  plan: Plan;
   /** Whether `destroyArgs` may leave resources out. */
   isTargeted: boolean;
   relayed: RelayResult;
@@ -85,6 +84,17 @@ export function subjectsOf(plan: Plan): string[] {
     ...plan.changes.map(({ address }) => address).sort(),
     ...plan.changedOutputs.map((name) => `output.${name}`).sort(),
   ];
+}
+
+/** What `full` changes and `plan` does not, or not in the same way. Undefined if there is nothing. */
+export function missedBy(plan: Plan, full: Plan): string[] | undefined {
+  const found = new Set(plan.changes.map(({ action, address }) => `${action} ${address}`));
+  const missed = subjectsOf({
+    ...full,
+    changes: full.changes.filter(({ action, address }) => !found.has(`${action} ${address}`)),
+    changedOutputs: full.changedOutputs.filter((name) => !plan.changedOutputs.includes(name)),
+  });
+  return missed.length > 0 || (full.hasChanges && !plan.hasChanges) ? missed : undefined;
 }
 
 /** The resources that a plan deletes or replaces. */

@@ -14,7 +14,7 @@ export interface Launch {
   env: Readonly<Record<string, string | undefined>>;
   group: ProcessGroup;
   /** Gets a way to read what the plugin has printed in a crash. */
-  onPlugin?: ((crash: () => string) => void) | undefined;
+  addCrashReader?: ((crash: () => string) => void) | undefined;
 }
 
 /** Node's limit of 10 MB on what a connection has in flight would reset calls that tofu and its plugins allow. */
@@ -45,10 +45,10 @@ export class Plugin {
   readonly #socketPath: string;
   readonly #session: ClientHttp2Session;
 
-  static async start({ executable, directory, env, group, onPlugin }: Launch): Promise<Plugin> {
+  static async start({ executable, directory, env, group, addCrashReader }: Launch): Promise<Plugin> {
     const variables = { ...env, ...HANDSHAKE_ENV, PLUGIN_UNIX_SOCKET_DIR: group.directory };
-    const child = group.spawn(executable, directory, variables, onPlugin ? 'pipe' : 'ignore');
-    if (child.stderr) onPlugin?.(watchForCrash(basename(executable), child.stderr));
+    const child = group.spawn(executable, directory, variables, addCrashReader ? 'pipe' : 'ignore');
+    if (child.stderr) addCrashReader?.(watchForCrash(basename(executable), child.stderr));
     const line = await firstLine(child);
     const [, protocol, socketPath] = line.match(/^1\|([56])\|unix\|([^|]+)\|grpc\|?$/) ?? [];
     if (!socketPath) throw new Error('the plugin does not offer protocol 5 or 6 on a plain unix socket');
@@ -100,6 +100,8 @@ export class Plugin {
     await exitOf(this.#child);
     clearTimeout(timer);
     this.#session.destroy();
+    // A process that it left in the background may hold these open.
+    for (const pipe of this.#child.stdio) pipe?.destroy();
     // An older plugin puts its socket in the temporary directory.
     await rm(this.#socketPath, { force: true }).catch(() => {});
   }

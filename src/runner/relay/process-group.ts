@@ -16,15 +16,16 @@ while read -r line; do groups=$line; done
 for group in $groups; do kill -s KILL -- "-$group"; done
 rm -rf -- "$1"`;
 
-/** The sockets and processes of one run. None of them outlasts it, even if the controller is killed. */
+/** The sockets and plugins of one command. None of them outlasts it, even if the controller is killed. */
 export class ProcessGroup {
   /** Private, and short enough for sockets. */
   readonly directory: string;
   readonly #watchdog: ChildProcessByStdio<Writable, null, null>;
+  readonly #signal: AbortSignal;
   readonly #running = new Map<number, Promise<unknown>>();
   #isClosed = false;
 
-  static async open(): Promise<ProcessGroup> {
+  static async open(signal: AbortSignal): Promise<ProcessGroup> {
     const directory = await makeSocketDirectory();
     const watchdog = spawn('/bin/sh', ['-c', WATCHDOG, 'watchdog', directory], {
       cwd: '/',
@@ -38,15 +39,16 @@ export class ProcessGroup {
       throw error;
     });
     watchdog.stdin.on('error', () => {});
-    return new ProcessGroup(directory, watchdog);
+    return new ProcessGroup(directory, watchdog, signal);
   }
 
-  private constructor(directory: string, watchdog: ChildProcessByStdio<Writable, null, null>) {
+  private constructor(directory: string, watchdog: ChildProcessByStdio<Writable, null, null>, signal: AbortSignal) {
+    this.#signal = signal;
     this.directory = directory;
     this.#watchdog = watchdog;
   }
 
-  /** Starts a process in a group of its own, which ends with it. */
+  /** Starts a process in a group of its own. */
   spawn(program: string, cwd: string, env: NodeJS.ProcessEnv, stderr: 'pipe' | 'ignore'): ChildProcess {
     if (this.#isClosed) throw new Error('the run is over');
     const child = spawn(program, [], { cwd, env, stdio: ['ignore', 'pipe', stderr], detached: true });
@@ -54,7 +56,8 @@ export class ProcessGroup {
     const { pid } = child;
     if (pid === undefined) return child;
     const ended = exitOf(child).then(() => {
-      signalProcess(-pid, 'SIGKILL');
+      // As with plain tofu, what it left in the background is meant to stay, such as a tunnel that the apply needs.
+      if (this.#signal.aborted) signalProcess(-pid, 'SIGKILL');
       this.#running.delete(pid);
       this.#tellWatchdog();
     });

@@ -27,14 +27,14 @@ export interface RelayTarget {
 /** One tofu command in that directory. */
 export interface RelayedCommand extends RelayTarget {
   packages: Package[];
-  /** The resource types that it may need, among any other words. */
-  types: ReadonlySet<string>;
+  /** The resource types that it may need are among these. */
+  words: ReadonlySet<string>;
   /** Hash of the files that a plugin may read. Validations are reused only where those are the same. */
   filesHash: string;
   /** Added to the plugins' environment, and no part of any key. */
   labels?: Record<string, string | undefined> | undefined;
   /** Gets a way to read what a plugin has printed in a crash. Without it, their logs are not read, which is cheaper. */
-  onPlugin?: ((crash: () => string) => void) | undefined;
+  addCrashReader?: ((crash: () => string) => void) | undefined;
 }
 
 /** The smallest providers measured have 20 MB. Even they gain, as tofu neither hashes them nor sets up TLS. */
@@ -71,18 +71,18 @@ export class Relay {
   /** Gets ready for one command. The caller closes the attachment once that has ended. */
   async attach(command: RelayedCommand, signal: AbortSignal): Promise<Attachment> {
     signal.throwIfAborted();
-    const { directory, env, packages, types, filesHash, labels, onPlugin } = command;
+    const { directory, env, packages, words, filesHash, labels, addCrashReader } = command;
     const variables = await meaningsOf(env, directory, (name) => !NOT_FOR_PLUGINS.test(name));
-    const group = await ProcessGroup.open();
+    const group = await ProcessGroup.open(signal);
     const attachment = new Attachment(group);
     try {
       for (const provider of packages) {
         const pluginEnv = { ...withoutLogs(provider.address), ...env, ...labels };
-        const launch = { executable: provider.executable, directory, env: pluginEnv, group, onPlugin };
+        const launch = { executable: provider.executable, directory, env: pluginEnv, group, addCrashReader };
         const hash = await unlessAborted(this.#verifier.verify(provider), signal);
         const id = fingerprint(SCHEMA_FILE_VERSION, hash, variables);
         const schema = await unlessAborted(
-          this.#schemas.get(id, types, () => Plugin.start(launch)),
+          this.#schemas.get(id, words, () => Plugin.start(launch)),
           signal,
         );
         await attachment.listen(provider.address, {

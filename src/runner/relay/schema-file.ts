@@ -1,5 +1,6 @@
 import type { FileHandle } from 'node:fs/promises';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import { fingerprint, sha256 } from '../../common/digest.ts';
 import { fieldsOf } from './protobuf.ts';
 import { framed, isWarning, lengthOf, PREFIX_BYTES } from './protocol.ts';
 
@@ -11,6 +12,14 @@ export interface CutSchema {
   identities: Buffer;
   /** If not, each process of the plugin must be asked for its schema before anything else. */
   isOptional: boolean;
+}
+
+interface Field {
+  number: number;
+  /** Its key, should it be the entry of a map. */
+  key: string | undefined;
+  /** All of it, with its tag. */
+  read: () => Promise<Buffer>;
 }
 
 /** The maps by type name: of resources, data sources and ephemeral resources. */
@@ -35,16 +44,34 @@ export async function cutSchema(file: FileHandle, types: ReadonlySet<string>): P
   return { schema, identities, isOptional: capabilities(CAPABILITY_SCHEMA_OPTIONAL).at(-1)?.[0] === 1 };
 }
 
+/** The same for any two fetches of one schema, although a plugin sends the entries of a map in any order. */
+export async function digestOfSchema(file: FileHandle): Promise<string> {
+  const window = new Window(file);
+  const digests: string[][] = [[], []];
+  let start = 0;
+  for (const fields of digests)
+    start = await visitFields(window, start, async ({ read }) => void fields.push(sha256(await read())));
+  return fingerprint(digests.map((fields) => fields.sort()));
+}
+
 async function cutMessage(
   window: Window,
   start: number,
   maps: number[],
   types: ReadonlySet<string>,
 ): Promise<[message: Buffer, end: number]> {
+  const kept: Buffer[] = [];
+  const end = await visitFields(window, start, async ({ number, key, read }) => {
+    if (!maps.includes(number) || key === undefined || types.has(key)) kept.push(Buffer.from(await read()));
+  });
+  return [framed(kept), end];
+}
+
+/** Goes through the fields of the message at `start`, and gives its end. */
+async function visitFields(window: Window, start: number, visit: (field: Field) => Promise<void>): Promise<number> {
   const length = lengthOf(await window.read(start, PREFIX_BYTES));
   if (length === undefined) throw new Error('the schema is not one whole message');
   const end = start + PREFIX_BYTES + length;
-  const kept: Buffer[] = [];
   for (let position = start + PREFIX_BYTES; position < end; ) {
     const head = new BinaryReader(await window.read(position, HEAD_BYTES));
     const [number, type] = head.tag();
@@ -52,11 +79,10 @@ async function cutMessage(
     const contentBytes = head.uint32();
     const bytes = head.pos + contentBytes;
     if (position + bytes > end) throw new Error('the schema is not one whole message');
-    const key = maps.includes(number) && contentBytes > 0 ? keyOf(head) : undefined;
-    if (key === undefined || types.has(key)) kept.push(Buffer.from(await window.read(position, bytes)));
+    await visit({ number, key: contentBytes > 0 ? keyOf(head) : undefined, read: () => window.read(position, bytes) });
     position += bytes;
   }
-  return [framed(kept), end];
+  return end;
 }
 
 /** Undefined unless the entry begins with a short key, as every encoder writes it. */

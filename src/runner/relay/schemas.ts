@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, rename, rm, stat, utimes } from 'node:fs/promises';
+import { lstat, lutimes, mkdir, open, rename, rm, symlink, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
 import { hasCode } from '../../common/errors.ts';
 import { ifPresent, namesIn } from '../system/files.ts';
 import type { Plugin } from './plugin.ts';
 import { EMPTY_MESSAGE, type Protocol, SCHEMA_METHODS, UNIMPLEMENTED } from './protocol.ts';
-import { type CutSchema, cutSchema } from './schema-file.ts';
+import { type CutSchema, cutSchema, digestOfSchema } from './schema-file.ts';
 
 export interface Schema extends CutSchema {
   protocol: Protocol;
@@ -14,27 +14,23 @@ export interface Schema extends CutSchema {
 const PROTOCOLS: Protocol[] = [5, 6];
 /** tofu's own limit. */
 const MAX_SCHEMA_BYTES = 64 << 20;
-const MAX_FILES = 1024;
-const MAX_STORE_BYTES = 1024 << 20;
+const MAX_FILES = 16_384;
+const MAX_STORE_BYTES = 256 << 20;
 
-/** Providers' schemas on disk, by a hash of their package and its environment. A file's name ends in its protocol. */
+/**
+ * Providers' schemas on disk. Each is a file named by its content. Each package and environment has a link to one,
+ * named by its `id` and protocol, since a thousand Workspaces can have as many environments and the same schema.
+ */
 export class SchemaStore {
   readonly #directory: string;
-  readonly #lookups = new Map<string, Promise<Protocol>>();
 
   constructor(directory: string) {
     this.#directory = directory;
   }
 
-  /** The schema, cut to `types`. `start` is called only if it is neither there nor being fetched. */
+  /** The schema, cut to `types`. `start` is called only if it is not there. */
   async get(id: string, types: ReadonlySet<string>, start: () => Promise<Plugin>): Promise<Schema> {
-    const lookup =
-      this.#lookups.get(id) ??
-      this.#find(id)
-        .then((found) => found ?? this.#fetch(id, start))
-        .finally(() => this.#lookups.delete(id));
-    this.#lookups.set(id, lookup);
-    const protocol = await lookup;
+    const protocol = (await this.#find(id)) ?? (await this.#fetch(id, start));
     const path = this.#pathOf(id, protocol);
     const file = await open(path);
     try {
@@ -54,8 +50,9 @@ export class SchemaStore {
 
   async #find(id: string): Promise<Protocol | undefined> {
     for (const protocol of PROTOCOLS) {
-      const touching = utimes(this.#pathOf(id, protocol), new Date(), new Date());
-      if (await ifPresent(touching.then(() => true))) return protocol;
+      const [path, now] = [this.#pathOf(id, protocol), new Date()];
+      const touching = Promise.all([utimes(path, now, now), lutimes(path, now, now)]);
+      if (await ifPresent(touching)) return protocol;
     }
     return undefined;
   }
@@ -64,32 +61,35 @@ export class SchemaStore {
     await mkdir(this.#directory, { recursive: true, mode: 0o700 });
     const draft = join(this.#directory, `draft-${randomUUID()}`);
     try {
-      const protocol = await download(start, draft);
-      await rename(draft, this.#pathOf(id, protocol));
-      await this.#evictAround(this.#pathOf(id, protocol));
+      const { protocol, digest } = await download(start, draft);
+      const [file, link] = [join(this.#directory, digest), this.#pathOf(id, protocol)];
+      await rename(draft, file);
+      await symlink(digest, draft);
+      await rename(draft, link);
+      await this.#evictAround([file, link]);
       return protocol;
     } finally {
       await rm(draft, { force: true });
     }
   }
 
-  async #evictAround(kept: string): Promise<void> {
+  async #evictAround(kept: string[]): Promise<void> {
     const files: { path: string; size: number; usedAt: number }[] = [];
     for (const name of await namesIn(this.#directory)) {
       const path = join(this.#directory, name);
-      const info = await ifPresent(stat(path));
+      const info = await ifPresent(lstat(path));
       if (info) files.push({ path, size: info.size, usedAt: info.mtimeMs });
     }
     let bytes = 0;
     for (const [index, { path, size }] of files.sort((a, b) => b.usedAt - a.usedAt).entries()) {
       bytes += size;
-      if (path !== kept && (bytes > MAX_STORE_BYTES || index >= MAX_FILES)) await rm(path, { force: true });
+      if (!kept.includes(path) && (bytes > MAX_STORE_BYTES || index >= MAX_FILES)) await rm(path, { force: true });
     }
   }
 }
 
-async function download(start: () => Promise<Plugin>, path: string): Promise<Protocol> {
-  const file = await open(path, 'wx', 0o600);
+async function download(start: () => Promise<Plugin>, path: string): Promise<{ protocol: Protocol; digest: string }> {
+  const file = await open(path, 'wx+', 0o600);
   const append = async (reply: AsyncIterable<Buffer>): Promise<void> => {
     let bytes = 0;
     for await (const chunk of reply) {
@@ -110,7 +110,7 @@ async function download(start: () => Promise<Plugin>, path: string): Promise<Pro
     });
     // A power cut could otherwise leave a file of the right length with the wrong content.
     await file.sync();
-    return plugin.protocol;
+    return { protocol: plugin.protocol, digest: await digestOfSchema(file) };
   } finally {
     await Promise.all([file.close(), plugin?.stop()]);
   }

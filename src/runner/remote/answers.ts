@@ -96,7 +96,7 @@ const plan = z.object({
   isRelayed: flag.optional(),
 });
 
-const relayed = maybe(z.enum(['worked', 'failed', 'missed']));
+const relayed = maybe(z.union([z.enum(['worked', 'failed']), z.object({ missed: listOf(text) })]));
 
 const owner = z.object({ namespace: name.optional(), name });
 const nothing = z.undefined();
@@ -169,7 +169,7 @@ export const RESULTS = {
     failedChecks: listOf(z.object({ address: text, message: text })),
     relayed,
   }),
-  planDestroy: z.object({ check: plan, isTargeted: flag, relayed }),
+  planDestroy: z.object({ plan, isTargeted: flag, relayed }),
   showPlan: text,
   findReverted: listOf(text),
   keepPlan: nothing,

@@ -7,6 +7,7 @@ import { outgrownProviders, providersIn, withoutChecksums, withoutProviders } fr
 import { providerOriginOf } from '../tofu/provider-origin.ts';
 import type { Tofu } from '../tofu/tofu.ts';
 import { isLockFileSupplied, readLockFile, restoreLockFile, writeLockFile } from './lock-file.ts';
+import { noteChecked } from './relayed.ts';
 import type { RootModule } from './root-module.ts';
 
 const NEEDS_INIT =
@@ -45,6 +46,7 @@ export async function initialize(module: RootModule, signal: AbortSignal): Promi
     !isLocal && (backend ?? 'local') === 'local' && providersIn(locked).some((each) => !stillLocked.includes(each));
   if (needsState) await writeLockFile(module, locked);
   await workdir.markInitialized({ ...place, ...initHashes, backend, needsState });
+  await noteChecked(module);
 }
 
 /** Runs a command, and if it turns out that what init installed is missing or damaged, once more after an init. */

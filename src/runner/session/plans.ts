@@ -1,13 +1,22 @@
 import { constants, copyFile } from 'node:fs/promises';
 import { fingerprint } from '../../common/digest.ts';
 import { wrapError } from '../../common/errors.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult, Purpose, RelayResult } from '../protocol/plan.ts';
+import {
+  type DestroyPlan,
+  missedBy,
+  type Plan,
+  type PlanKey,
+  type PlanRequest,
+  type PlanResult,
+  type Purpose,
+  type RelayResult,
+} from '../protocol/plan.ts';
 import { changesInPlan } from '../tofu/plan-file.ts';
 import { changesInJson, failedChecksIn, haveSameActions, type PlanJson } from '../tofu/plan-json.ts';
 import { type PlanJsonReader, readChanges, readChecks } from '../tofu/show.ts';
 import { whileInitialized } from './initialize.ts';
-import { noteResourceTypes, planRelayed, showing } from './relayed.ts';
-import type { RootModule } from './root-module.ts';
+import { noteChecked, noteResourceTypes, planRelayed, showing } from './relayed.ts';
+import { type RootModule, timePlan } from './root-module.ts';
 
 /** The name under which a session has the kept plan that it has found. */
 const KEPT = 'kept';
@@ -37,7 +46,7 @@ export async function planDestroy(module: RootModule, request: PlanRequest, sign
   const { plan, relayed } = await wrapError('cannot destroy tofu configuration', () =>
     makePlan(module, 'destroy', request, signal),
   );
-  return { check: await withDigests(module, plan, signal), relayed, isTargeted: !module.tofu.destroysEverything };
+  return { plan: await withDigests(module, plan, signal), relayed, isTargeted: !module.tofu.destroysEverything };
 }
 
 async function makePlan(
@@ -51,12 +60,13 @@ async function makePlan(
   if (typeof first === 'object') return { plan: first, relayed: 'worked' };
 
   const ordinary = (): Promise<Plan> => module.tofu.plan(purpose, { signal, replace });
-  const timed = purpose === 'destroy' ? ordinary : () => module.time('plan', ordinary);
-  const plan = await whileInitialized(module, signal, timed);
+  const plan = await whileInitialized(module, signal, () => timePlan(module, purpose, 'plan', ordinary));
+  await noteChecked(module);
   if (relay?.mode !== 'audit' || !plan.hasChanges) return { plan, relayed: first === 'failed' ? first : undefined };
   // Under its own name, so that it does not take the place of the plan that is going to be applied.
   const audited = await planRelayed(module, purpose, { ...options, name: 'audited' });
-  return { plan, relayed: typeof audited === 'object' && !audited.hasChanges ? 'missed' : undefined };
+  const missed = typeof audited === 'object' && missedBy(audited, plan);
+  return { plan, relayed: missed ? { missed } : undefined };
 }
 
 export function showPlan(module: RootModule, plan: Plan, signal: AbortSignal): Promise<string> {

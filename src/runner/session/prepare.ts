@@ -50,7 +50,8 @@ export async function prepareModule(
 
   const tofuOptions = await tofuOptionsFor(workdir, directory, spec, options);
   const initHashes = initHashesOf(workdir, directory, spec, allowed);
-  const common = { spec, workdir, providers, relay, relaysApplies, time, log: logFor(emit), initHashes };
+  const debug = (text: string): void => log.debug(redactor.mask(text));
+  const common = { spec, workdir, providers, relay, relaysApplies, time, log: logFor(emit), debug, initHashes };
   const candidates = allowed.map((binary) => ({ ...common, tofu: new Tofu({ ...tofuOptions, binary }) }));
   const module = await chooseTofu(candidates, binaries, signal);
   const backend = workdir.initialized?.backend;

@@ -5,18 +5,18 @@ import { CONFIGURATION_FILE } from '../protocol/module.ts';
 import type { Plan, Purpose } from '../protocol/plan.ts';
 import { resourceTypeOf } from '../protocol/state.ts';
 import type { Attachment } from '../relay/attachment.ts';
-import { wordsOfModule } from '../relay/module-words.ts';
+import { readModuleText } from '../relay/module-text.ts';
 import type { Relay, RelayedCommand } from '../relay/relay.ts';
 import { REMOTE_BACKENDS } from '../tofu/backend.ts';
 import type { RunControl } from '../tofu/command.ts';
 import { VARIABLES_FILE } from '../tofu/configuration.ts';
 import { TofuError } from '../tofu/diagnostics.ts';
 import type { PlanOptions, ShowControl } from '../tofu/tofu.ts';
-import type { RootModule } from './root-module.ts';
+import { type RootModule, timePlan } from './root-module.ts';
 
 // The tofu commands that can go through the relay, and what each does if that fails.
 
-type Relayable = RelayedCommand & { relay: Relay };
+type Relayable = RelayedCommand & { relay: Relay; textHash: string };
 
 const TIMEOUT_GRACE_MS = 5000;
 /** Where a type is missing from the schema, tofu fails, or else gives this warning. */
@@ -28,7 +28,7 @@ export async function planRelayed(
   purpose: Purpose,
   options: PlanOptions & { timeoutMs?: number | undefined },
 ): Promise<Plan | 'unsuited' | 'failed'> {
-  const { tofu, time } = module;
+  const { tofu } = module;
   const stop = new AbortController();
   const unlink = forwardAbort(options.signal, stop);
   const expire = (): void => stop.abort(new Interruption('timeout', 'it took too long', TIMEOUT_GRACE_MS));
@@ -39,8 +39,8 @@ export async function planRelayed(
   };
   try {
     const command = await commandFor(module);
-    if (!command) return 'unsuited';
-    return await time('relayed-plan', () =>
+    if (!command || command.textHash !== module.workdir.relay?.checkedText) return 'unsuited';
+    return await timePlan(module, purpose, 'relayed-plan', () =>
       whileAttached(command, stop.signal, async (env) => {
         const plan = await tofu.plan(purpose, { ...options, signal: stop.signal, env, onMessage });
         if (lacksSchema) throw new Error('the state has a resource type that the module does not name');
@@ -88,7 +88,7 @@ export async function applyPlan(module: RootModule, plan: Plan, control: RunCont
   );
   try {
     await tofu.apply(plan, { ...control, env: { ...control.env, ...attachment?.env }, crashes });
-    await workdir.noteRelay({ hasFailedInApply: undefined }).catch(() => {});
+    if (workdir.relay?.hasFailedInApply) await workdir.noteRelay({ hasFailedInApply: undefined }).catch(() => {});
   } catch (error) {
     if (!attachment?.fault || !findCause(error, TofuError) || crashes()) throw error;
     await workdir.noteRelay({ hasFailedInApply: true }).catch(() => {});
@@ -97,6 +97,16 @@ export async function applyPlan(module: RootModule, plan: Plan, control: RunCont
     // A plugin that tofu has stopped properly is given time to clean up, as tofu would give it.
     await attachment?.close(control.kill ?? control.signal).catch(() => {});
   }
+}
+
+/**
+ * Call once plain tofu has accepted the module. tofu does not hold a provider that it attaches to against the module's
+ * version constraints, and a child module on a mounted volume can change those without an init.
+ */
+export async function noteChecked(module: RootModule): Promise<void> {
+  // Without the note, plain tofu makes the next plan.
+  const command = await commandFor(module).catch(() => undefined);
+  if (command) await module.workdir.noteRelay({ checkedText: command.textHash }).catch(() => {});
 }
 
 /** Notes the types that the state may have, so that their schemas are at hand once the module no longer names them. */
@@ -111,14 +121,14 @@ async function attachForApply(
   module: RootModule,
   plan: Plan,
   { signal, env }: RunControl,
-  onPlugin: RelayedCommand['onPlugin'],
+  addCrashReader: RelayedCommand['addCrashReader'],
 ): Promise<Attachment | undefined> {
   // An apply that plans again would keep the plugins of its plan running beside those that apply.
   if (!module.relaysApplies || !plan.isRelayed || !plan.savedAs || module.workdir.relay?.hasFailedInApply) return;
   const command = await commandFor(module);
   // A provisioner inherits tofu's environment, so a tofu that it runs would attach to this module's plugins.
-  if (!command || command.types.has('local-exec')) return;
-  return command.relay.attach({ ...command, labels: env, onPlugin }, signal);
+  if (!command || command.words.has('local-exec')) return;
+  return command.relay.attach({ ...command, labels: env, addCrashReader }, signal);
 }
 
 /** Any fault of the relay fails the command, whatever tofu says. */
@@ -144,22 +154,24 @@ async function commandFor({ relay, spec, workdir, tofu }: RootModule): Promise<R
   const { directory, dataDirectory, env } = tofu;
   const packages = await relay.select({ directory, dataDirectory, env });
   if (packages.length === 0) return undefined;
-  const types = await wordsOfModule(directory, dataDirectory);
+  const { words, hash: textHash } = await readModuleText(directory, dataDirectory);
   for (const type of [...(workdir.relay?.resourceTypes ?? []), ...typesOf(tofu.lastState?.resources ?? [])])
-    types.add(type);
+    words.add(type);
   // What tofu's own files say reaches a plugin only in a request.
   const files = spec.files.filter(([name]) => !CONFIGURATION_FILE.test(name) && !VARIABLES_FILE.test(name));
   const digests = files.map(([name, content]) => [name, sha256(content)]);
   const filesHash = fingerprint(workdir.tree?.id, spec.entrypoint, digests);
-  return { relay, directory, dataDirectory, env, packages, types, filesHash };
+  return { relay, directory, dataDirectory, env, packages, words, textHash, filesHash };
 }
 
 function typesOf(addresses: string[]): string[] {
   return [...new Set(addresses.flatMap((address) => resourceTypeOf(address) ?? []))].sort();
 }
 
-function noteFallback({ log }: RootModule, command: string, error: unknown): void {
+function noteFallback({ log, debug }: RootModule, command: string, error: unknown): void {
   // tofu's own errors are in the log already.
   const reason = findCause(error, TofuError) ? 'tofu failed' : messageOf(error);
-  log(command, `The ${command} did not work through the relay (${reason}), so plain tofu runs it.`);
+  const line = `The ${command} did not work through the relay (${reason}), so plain tofu runs it.`;
+  log(command, line);
+  debug(line);
 }

@@ -1,5 +1,6 @@
 import type { TimedPhase } from '../protocol/events.ts';
 import type { ModuleSpec } from '../protocol/module.ts';
+import type { Purpose } from '../protocol/plan.ts';
 import type { Relay } from '../relay/relay.ts';
 import type { Tofu } from '../tofu/tofu.ts';
 import type { ProviderStore } from '../workdir/provider-store.ts';
@@ -22,4 +23,16 @@ export interface RootModule {
   time: Timer;
   /** Adds a line to what tofu has printed. */
   log: (operation: string, text: string) => void;
+  /** Writes to the provider's own log. */
+  debug: (text: string) => void;
+}
+
+/** The plan of a destroy counts in neither of the phases of plans. */
+export function timePlan<T>(
+  { time }: RootModule,
+  purpose: Purpose,
+  phase: TimedPhase,
+  work: () => Promise<T>,
+): Promise<T> {
+  return purpose === 'destroy' ? work() : time(phase, work);
 }

@@ -82,9 +82,10 @@ async function processesOfRun(runId: string): Promise<{ tofu: number | undefined
     if (!environment?.includes(`${RUN_VARIABLE}=${runId}\0`)) continue;
     const info = await processInfo(pid);
     if (!info) continue;
+    const isLeader = info.group === pid;
+    if (isLeader && (await tryRead(`/proc/${pid}/cmdline`))?.includes('\0-json\0')) tofu = pid;
     // The relay starts each plugin in a process group of its own.
-    if (info.group !== pid || environment.includes('\0PLUGIN_UNIX_SOCKET_DIR=')) others.push(pid);
-    else if ((await tryRead(`/proc/${pid}/cmdline`))?.includes('\0-json\0')) tofu = pid;
+    else if (!isLeader || environment.includes('\0PLUGIN_UNIX_SOCKET_DIR=')) others.push(pid);
   }
   return { tofu, others };
 }

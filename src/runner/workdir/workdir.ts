@@ -56,6 +56,8 @@ export interface VersionChoice {
 export interface RelayNote {
   /** Those that the state had at the last plan, or was about to get. */
   resourceTypes?: string[];
+  /** Hash of the module's files when plain tofu last found the locked providers to be within their constraints. */
+  checkedText?: string;
   /** Plain tofu applies until one of its applies has succeeded. */
   hasFailedInApply?: boolean | undefined;
 }

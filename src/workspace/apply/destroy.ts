@@ -24,7 +24,7 @@ export async function* applyDestroy(
   tools: ApplyTools & PlanPace & { peers: Peers },
   state: State,
 ): Steps<State | Outcome> {
-  const { check: planned, isTargeted } = yield* planWithRelay(managed, module, tools, (relay) =>
+  const { plan: planned, isTargeted } = yield* planWithRelay(managed, module, tools, (relay) =>
     announcing('planning the destroy', () => module.tofu.planDestroy({ relay })),
   );
   // Whatever a backend that runs remotely leaves unsaid, a destroy can delete all that the state has.

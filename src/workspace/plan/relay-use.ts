@@ -1,7 +1,7 @@
 import type { Workspace } from '../../api/model.ts';
 import { fingerprint } from '../../common/digest.ts';
 import { listSome } from '../../common/text.ts';
-import { type Plan, type PlanRequest, type RelayResult, subjectsOf } from '../../runner/protocol/plan.ts';
+import type { PlanRequest, RelayResult } from '../../runner/protocol/plan.ts';
 import { turnRelayOff } from '../../state/transitions/applied.ts';
 import type { WorkspaceCache } from '../model/cache.ts';
 import { type Steps, warningEvent } from '../model/findings.ts';
@@ -23,7 +23,7 @@ export interface PlanPace {
 }
 
 /** Has `plan` use the relay as far as this Workspace's last plans allow, and notes how that went. */
-export async function* planWithRelay<Result extends { check: Plan; relayed: RelayResult }>(
+export async function* planWithRelay<Result extends { relayed: RelayResult }>(
   managed: Managed,
   { appliedInputsHash }: Pick<PreparedModule, 'appliedInputsHash'>,
   pace: PlanPace,
@@ -45,9 +45,9 @@ export async function* planWithRelay<Result extends { check: Plan; relayed: Rela
     const count = (cache.relayFailures?.count ?? 0) + 1;
     cache.relayFailures = { count, plansToSkip: Math.min(2 ** (count - 1) - 1, MAX_PLANS_SKIPPED) };
   }
-  if (result.relayed === 'missed') {
+  if (typeof result.relayed === 'object') {
     await record.update(turnRelayOff(workspace.metadata.uid));
-    const changes = listSome(subjectsOf(result.check)) || 'the state';
+    const changes = listSome(result.relayed.missed) || 'the state';
     yield warningEvent(
       'FastDriftChecksDisabled',
       `A fast drift check missed the changes to ${changes} that an ordinary plan found. All checks of this Workspace are ordinary plans from now on`,

@@ -1,3 +1,4 @@
+import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import { hasCode } from '../../common/errors.ts';
@@ -9,17 +10,30 @@ const READ_BY_TOFU = /^[^.].*\.(tf|tofu)(\.json)?$/;
 /** No resource type has a longer name. */
 const MAX_WORD_LENGTH = 256;
 
-/** Every word in the files of a module and of those that it calls. The resource types that they use are among them. */
-export async function wordsOfModule(directory: string, dataDirectory: string): Promise<Set<string>> {
-  const words = new Set<string>();
+/** Of the files of a module and of those that it calls. */
+export interface ModuleText {
+  /** The resource types that they use are among these. */
+  words: Set<string>;
+  hash: string;
+}
+
+export async function readModuleText(directory: string, dataDirectory: string): Promise<ModuleText> {
+  const [words, hash] = [new Set<string>(), createHash('sha256')];
   for (const module of new Set((await moduleDirectories(directory, dataDirectory)).values())) {
-    for (const name of (await namesIn(module)).filter((each) => READ_BY_TOFU.test(each))) {
-      await addWords(words, createReadStream(join(module, name), 'latin1')).catch((error: unknown) => {
+    for (const name of (await namesIn(module)).filter((each) => READ_BY_TOFU.test(each)).sort()) {
+      await addWords(words, readInto(hash, join(module, name))).catch((error: unknown) => {
         if (!hasCode(error, 'EISDIR')) throw error;
       });
     }
   }
-  return words;
+  return { words, hash: hash.digest('hex') };
+}
+
+async function* readInto(hash: Hash, path: string): AsyncGenerator<string> {
+  for await (const chunk of createReadStream(path, 'latin1')) {
+    hash.update(chunk);
+    yield chunk;
+  }
 }
 
 export async function addWords(words: Set<string>, text: AsyncIterable<string> | Iterable<string>): Promise<void> {
