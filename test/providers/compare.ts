@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, vi } from 'vitest';
+import { expect } from 'vitest';
 import type { Plan, Purpose } from '../../src/runner/protocol/plan.ts';
 import { showing } from '../../src/runner/session/relayed.ts';
 import { Module, never } from '../relay/rig.ts';
@@ -29,7 +29,6 @@ export async function compareSeries(series: Series): Promise<void> {
   const steps = [...series.steps.map((text) => ({ text, purpose: 'plan' })), { purpose: 'destroy' }];
   const states: unknown[][] = [];
   const { relay } = new Module();
-  const attach = vi.spyOn(relay, 'attach');
   for (const relaysApplies of [false, true]) {
     const module = Object.assign(new Module(), { relay, relaysApplies });
     Object.assign(module.env, { TF_CLI_CONFIG_FILE: series.cliConfig }, series.env);
@@ -45,10 +44,8 @@ export async function compareSeries(series: Series): Promise<void> {
         const plain = await module.session.tofu.plan(purpose, { signal: never, name: 'plain' });
         expect(await describe(module, plan)).toEqual(await describe(module, plain));
       }
-      attach.mockClear();
       await module.applyPlan(plan);
-      expect(attach).toHaveBeenCalledTimes(relaysApplies ? 1 : 0);
-      expect(module.lines.join('\n')).not.toContain('did not work through the relay');
+      expect(module.lines.includes('The apply goes through the relay.')).toBe(relaysApplies);
       seen.push(stateOf(module, series.generated));
     }
     states.push(seen);

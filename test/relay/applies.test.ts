@@ -52,6 +52,7 @@ test('an apply and a destroy each take one plugin', async () => {
   const { module, plan } = await planned(QUICK);
   await module.applyPlan(plan);
   expect([wasRelayed(module), module.pids.length, await resourcesOf(module)]).toEqual([true, 1, ['time_static.quick']]);
+  expect(module.lines).toContain('The apply goes through the relay.');
   await module.applyPlan(await module.planRelayed('destroy'));
   expect([wasRelayed(module), module.pids.length, await resourcesOf(module)]).toEqual([true, 1, []]);
   expect(module.pids.filter(isAlive)).toEqual([]);
@@ -74,6 +75,7 @@ describe('plain tofu applies a relayed plan', () => {
 }`);
     await module.applyPlan(plan);
     expect(readFileSync(join(module.directory, 'seen'), 'utf8')).not.toContain('TF_REATTACH_PROVIDERS');
+    expect(module.lines).toContain('Plain tofu applies, since the module has the word local-exec.');
   });
 });
 
@@ -116,7 +118,7 @@ test('a lost plugin is no failure of tofu, the state is saved, and plain tofu ma
   const { module, problem, pid } = await inMidApply();
   signalProcess(pid, 'SIGKILL');
   expect(await problem).toMatchObject({
-    message: expect.stringContaining('the relay to the providers'),
+    message: expect.stringMatching(/the relay to the providers failed \(terraform-provider-time\S* ended with SIGKILL/),
     tofu: undefined,
   });
   expect(await resourcesOf(module)).toEqual(['time_static.quick']);

@@ -110,7 +110,7 @@ test('a block that is not valid is refused each time, in the words of plain tofu
   const ordinary = await module.ordinary();
   expect(ordinary).toEqual({ error: expect.stringContaining('must be at least 1') });
   for (const _ of [1, 2]) await expect(module.plan()).rejects.toThrow(ordinary.error);
-  expect(module.lines).toContain('The plan did not work through the relay (tofu failed), so plain tofu runs it.');
+  expect(module.lines).toContain('The plan failed. Plain tofu runs it again, to rule out the relay.');
 });
 
 describe('the schema', () => {

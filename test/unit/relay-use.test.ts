@@ -79,6 +79,12 @@ test('a relay that keeps failing is tried less and less often, until it works', 
   expect(await plans(2)).toEqual(['trust', 'trust']);
 });
 
+test('so is one whose plans leave no time for plain tofu', async () => {
+  const { answers, plans } = setUp();
+  answers.trust = 'error';
+  expect((await plans(10)).map((mode) => Number(mode === 'trust'))).toEqual([1, 0, 1, 0, 0, 1, 0, 0, 0, 0]);
+});
+
 test('but at least once in 129 plans', async () => {
   const { pace, answers, plans } = setUp();
   answers.trust = 'failed';

@@ -67,7 +67,7 @@ async function succeed(
 
 /** Passes a call and its reply on as opaque bytes. Only a status from the plugin itself ends it well. */
 function forward(stream: ServerHttp2Stream, method: string, plugin: Plugin): Promise<void> {
-  return new Promise((resolve, reject) => {
+  return new Promise<void>((resolve, reject) => {
     if (stream.destroyed) throw new Error(`tofu gave up on ${method}`);
     const call = plugin.open(method);
     let trailers: IncomingHttpHeaders | undefined;
@@ -91,5 +91,7 @@ function forward(stream: ServerHttp2Stream, method: string, plugin: Plugin): Pro
     call.on('close', () => (trailers ? resolve() : reject(new Error(`the plugin did not finish ${method}`))));
     stream.on('close', () => call.close(constants.NGHTTP2_CANCEL));
     stream.pipe(call);
+  }).catch(async (error: unknown) => {
+    throw (await plugin.whyLost()) ?? error;
   });
 }

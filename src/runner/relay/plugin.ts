@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type IncomingHttpHeaders } from 'node:http2';
 import { createConnection } from 'node:net';
 import { basename } from 'node:path';
+import { unlessAborted } from '../../common/interruption.ts';
 import { watchForCrash } from '../tofu/crashes.ts';
 import { exitOf, type ProcessGroup } from './process-group.ts';
 import { EMPTY_MESSAGE, type Protocol } from './protocol.ts';
@@ -32,6 +33,8 @@ const HANDSHAKE_ENV = {
 const START_TIMEOUT_MS = 60_000;
 const STOP_TIMEOUT_MS = 2000;
 const MAX_HANDSHAKE_LENGTH = 4096;
+/** The connection to a process breaks a moment before its end is reported. */
+const EXIT_NOTICE_MS = 500;
 
 /** Unless these variables say otherwise, a plugin writes its most detailed log, for tofu to filter. Nobody would read it. */
 export function withoutLogs(address: string): Record<string, string> {
@@ -91,6 +94,14 @@ export class Plugin {
     stream.end(request);
     yield* stream;
     if (status !== '0') throw Object.assign(new Error(`the plugin failed in ${method}`), { code: status });
+  }
+
+  /** An error that says how the process has ended, if it has. */
+  async whyLost(): Promise<Error | undefined> {
+    await unlessAborted(exitOf(this.#child), AbortSignal.timeout(EXIT_NOTICE_MS)).catch(() => {});
+    const { spawnfile, signalCode, exitCode } = this.#child;
+    if (signalCode === null && exitCode === null) return undefined;
+    return new Error(`${basename(spawnfile)} ended with ${signalCode ?? `exit code ${exitCode}`}`);
   }
 
   /** Asks first, as tofu does, so that the provider can clean up. */

@@ -123,12 +123,23 @@ async function attachForApply(
   { signal, env }: RunControl,
   addCrashReader: RelayedCommand['addCrashReader'],
 ): Promise<Attachment | undefined> {
-  // An apply that plans again would keep the plugins of its plan running beside those that apply.
-  if (!module.relaysApplies || !plan.isRelayed || !plan.savedAs || module.workdir.relay?.hasFailedInApply) return;
-  const command = await commandFor(module);
+  const command = module.relaysApplies && (await commandFor(module));
+  if (!command) return undefined;
+  const obstacle = obstacleToApply(module, plan, command);
+  const attachment = obstacle
+    ? undefined
+    : await command.relay.attach({ ...command, labels: env, addCrashReader }, signal);
+  tell(module, 'apply', obstacle ? `Plain tofu applies, since ${obstacle}.` : 'The apply goes through the relay.');
+  return attachment;
+}
+
+function obstacleToApply({ workdir }: RootModule, plan: Plan, { words }: RelayedCommand): string | undefined {
+  if (!plan.isRelayed) return 'it made the plan';
+  // The plugins of that plan would keep running beside those that apply.
+  if (!plan.savedAs) return 'the apply plans again';
   // A provisioner inherits tofu's environment, so a tofu that it runs would attach to this module's plugins.
-  if (!command || command.words.has('local-exec')) return;
-  return command.relay.attach({ ...command, labels: env, addCrashReader }, signal);
+  if (words.has('local-exec')) return 'the module has the word local-exec';
+  return workdir.relay?.hasFailedInApply ? 'the relay failed in an earlier apply' : undefined;
 }
 
 /** Any fault of the relay fails the command, whatever tofu says. */
@@ -168,10 +179,15 @@ function typesOf(addresses: string[]): string[] {
   return [...new Set(addresses.flatMap((address) => resourceTypeOf(address) ?? []))].sort();
 }
 
-function noteFallback({ log, debug }: RootModule, command: string, error: unknown): void {
-  // tofu's own errors are in the log already.
-  const reason = findCause(error, TofuError) ? 'tofu failed' : messageOf(error);
-  const line = `The ${command} did not work through the relay (${reason}), so plain tofu runs it.`;
+function noteFallback(module: RootModule, command: string, error: unknown): void {
+  // tofu's own errors are in the log already, and are most often the module's.
+  const line = findCause(error, TofuError)
+    ? `The ${command} failed. Plain tofu runs it again, to rule out the relay.`
+    : `The ${command} did not work through the relay (${messageOf(error)}), so plain tofu runs it.`;
+  tell(module, command, line);
+}
+
+function tell({ log, debug }: RootModule, command: string, line: string): void {
   log(command, line);
   debug(line);
 }

@@ -41,7 +41,8 @@ export async function* planWithRelay<Result extends { relayed: RelayResult }>(
   cache.plannedAt = startedAt;
 
   if (result.relayed === 'worked') cache.relayFailures = undefined;
-  if (result.relayed === 'failed') {
+  // A plan that had no time left for plain tofu shows only in its retry that the relay may have been the cause.
+  if (result.relayed === 'failed' || isRetry) {
     const count = (cache.relayFailures?.count ?? 0) + 1;
     cache.relayFailures = { count, plansToSkip: Math.min(2 ** (count - 1) - 1, MAX_PLANS_SKIPPED) };
   }
