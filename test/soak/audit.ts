@@ -97,7 +97,8 @@ function checkOverlaps(
             pod === mark.pod &&
             Date.parse(run?.startedAt) < from &&
             from < intruder.at &&
-            to > first.at &&
+            // Once it is awake and has been interrupted, tofu has as long again to end.
+            to + claimTtlMs > first.at &&
             to - from > claimTtlMs,
         );
         const isStarved = !isMeasured && Date.parse(run?.startedAt) < first.at;

@@ -70,7 +70,8 @@ export class Operator {
   }
 }
 
-function whyLocked(name: string, message: string, { faults, dossierOf }: Known) {
+function whyLocked(name: string, message: string, known: Known) {
+  const { faults, dossierOf } = known;
   const [, host, since] = message.match(/held by \S*@(\S+) .*? since (\S+Z)/) ?? [];
   const lockedAt = Date.parse(since);
   const runs = [...dossierOf(name).runs.values()];
@@ -86,7 +87,8 @@ function whyLocked(name: string, message: string, { faults, dossierOf }: Known) 
   const freeze = within(lockedAt).find(({ kind, pod }) => isFreeze(kind) && pod === host);
   const struck = within(freeze?.to ?? lockedAt);
   const onHost = struck.filter(({ pod }) => pod === host || host === hostname());
-  if (isOrphan || onHost.some(({ kind }) => /kill|wipe/.test(kind)))
+  // The provider itself kills the tofu of a run that wakes late.
+  if (isOrphan || runsThatWokeLate(name, known).includes(run) || onHost.some(({ kind }) => /kill|wipe/.test(kind)))
     return 'unlocked after a kill before the first resource event';
   if (struck.some(({ pod }) => !pod)) return 'unlocked after an outage before the first resource event';
   return undefined;
