@@ -31,11 +31,13 @@ export class Operator {
       if (!/^(Interrupted|State)/.test(reason) || !/upbound\.io\/\w+=/.test(message)) continue;
       const [wish, annotations] = [this.#users.wishes.get(name), requestIn(message)];
       const subject = `${name} ${Object.values(annotations)}`;
-      if (this.#answered.has(subject) || this.#isRunning(wish) || workspace.metadata.name !== wish.names.at(-1))
+      // A renamed Workspace is a new object, which lacks the annotations of the old one.
+      const question = `${workspace.metadata.uid} ${subject}`;
+      if (this.#answered.has(question) || this.#isRunning(wish) || workspace.metadata.name !== wish.names.at(-1))
         continue;
       const unsaved = unsavedStateOf(name, message, evidence);
       if (unsaved === 'on its disk') continue;
-      this.#answered.add(subject);
+      this.#answered.add(question);
       const holds = reason === 'Interrupted' && wish.holds && 'acknowledged an interrupted apply under Hold';
       const deletes =
         wish.isMoving &&
