@@ -1,4 +1,4 @@
-import { readdirSync, rmSync } from 'node:fs';
+import { lstatSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { signalProcess } from '../../src/runner/system/signals.ts';
@@ -42,6 +42,8 @@ output "west" { value = data.helm_template.west.manifest }
     module.env.HELM_REPOSITORY_CONFIG = `${server.settings('east')}/repositories.yaml`;
     return text();
   };
+  // A schema is stored as a file named by its content, and a link whose name ends in the protocol.
+  const stored = (): string[] => readdirSync(schemas).filter((name) => lstatSync(join(schemas, name)).isSymbolicLink());
   const validations = (): string[] => module.calls.flat().filter((call) => VALIDATION.test(call));
 
   beforeAll(async () => {
@@ -53,7 +55,7 @@ output "west" { value = data.helm_template.west.manifest }
 
   test('both plans find a clean module clean', async () => {
     expect(await module.both()).toEqual(twice([]));
-    expect(readdirSync(schemas)).toEqual([expect.stringMatching(schema)]);
+    expect(stored()).toEqual([expect.stringMatching(schema)]);
     expect(validations()).not.toEqual([]);
   });
 
@@ -86,10 +88,10 @@ output "west" { value = data.helm_template.west.manifest }
   });
 
   test('both go by the new version after the lock file changes, in schema and protocol', async () => {
-    const before = readdirSync(schemas);
+    const before = stored();
     await module.init(requiring(other) + text());
     expect(await module.both()).toEqual(twice([]));
-    expect(readdirSync(schemas).filter((name) => !before.includes(name))).toEqual([expect.not.stringMatching(schema)]);
+    expect(stored().filter((name) => !before.includes(name))).toEqual([expect.not.stringMatching(schema)]);
     expect(validations()).not.toEqual([]);
   });
 });
