@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, rmSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { signalProcess } from '../../src/runner/system/signals.ts';
@@ -42,8 +42,9 @@ output "west" { value = data.helm_template.west.manifest }
     module.env.HELM_REPOSITORY_CONFIG = `${server.settings('east')}/repositories.yaml`;
     return text();
   };
-  // A schema is stored as a file named by its content, and a link whose name ends in the protocol.
-  const stored = (): string[] => readdirSync(schemas).filter((name) => lstatSync(join(schemas, name)).isSymbolicLink());
+  // A schema is stored as a file named by its content, and a link whose longer name ends in the protocol.
+  const storedAs = (link: unknown): unknown[] => [expect.stringMatching(/^[0-9a-f]+$/), link];
+  const stored = (): string[] => readdirSync(schemas).sort((a, b) => a.length - b.length);
   const validations = (): string[] => module.calls.flat().filter((call) => VALIDATION.test(call));
 
   beforeAll(async () => {
@@ -55,7 +56,7 @@ output "west" { value = data.helm_template.west.manifest }
 
   test('both plans find a clean module clean', async () => {
     expect(await module.both()).toEqual(twice([]));
-    expect(stored()).toEqual([expect.stringMatching(schema)]);
+    expect(stored()).toEqual(storedAs(expect.stringMatching(schema)));
     expect(validations()).not.toEqual([]);
   });
 
@@ -91,7 +92,7 @@ output "west" { value = data.helm_template.west.manifest }
     const before = stored();
     await module.init(requiring(other) + text());
     expect(await module.both()).toEqual(twice([]));
-    expect(stored().filter((name) => !before.includes(name))).toEqual([expect.not.stringMatching(schema)]);
+    expect(stored().filter((name) => !before.includes(name))).toEqual(storedAs(expect.not.stringMatching(schema)));
     expect(validations()).not.toEqual([]);
   });
 });
