@@ -344,6 +344,14 @@ spec:
                         required:
                           - name
                       description: Workspaces that are applied before this one and destroyed after it.
+                    shareOutputsWith:
+                      type: array
+                      items:
+                        type: string
+                      description: Other namespaces, with * as a wildcard, whose Workspaces may name
+                        this one in varsFrom and dependsOn. They get only the
+                        outputs that are not sensitive, and never hold up its
+                        destroy.
                     requireApproval:
                       type: string
                       enum:
@@ -398,6 +406,19 @@ spec:
                           - duration
                       description: If any are given, an apply or destroy starts only while one is
                         open.
+                    previewOf:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: Name of the Workspace, in the same namespace or scope. It need not
+                            exist.
+                      required:
+                        - name
+                      description: "Makes this object a preview: its spec is planned against a copy of
+                        the state of that Workspace, and nothing else is done.
+                        It needs managementPolicies: [Observe], and cannot be
+                        changed."
                     enableTofuCLILogging:
                       type: boolean
                       description: Copy tofu's output into the provider's log while it runs, with
@@ -406,6 +427,10 @@ spec:
                     - source
                     - module
                   description: The module, its inputs and how tofu runs it.
+                  x-kubernetes-validations:
+                    - rule: "has(self.previewOf) ? has(oldSelf.previewOf) && self.previewOf ==
+                        oldSelf.previewOf : !has(oldSelf.previewOf)"
+                      message: previewOf cannot be added, changed or removed
                 providerConfigRef:
                   default:
                     name: default
@@ -476,6 +501,10 @@ spec:
               required:
                 - forProvider
               description: What should exist.
+              x-kubernetes-validations:
+                - rule: "!has(self.forProvider.previewOf) || self.managementPolicies ==
+                    ['Observe']"
+                  message: "previewOf needs managementPolicies: [Observe]"
             status:
               type: object
               properties:
@@ -552,6 +581,33 @@ spec:
                           type: integer
                           description: How many changes did not fit in resources.
                           format: int64
+                        violations:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              policy:
+                                type: string
+                                description: Name of the PlanPolicy.
+                              rule:
+                                type: string
+                                description: Name of its rule, or allowedSources or allowedProviders.
+                              effect:
+                                type: string
+                                description: Deny, RequireApproval or Warn.
+                              address:
+                                type: string
+                                description: The resource, source or provider that it is about. Absent if it is
+                                  the whole plan.
+                              message:
+                                type: string
+                                description: What is wrong.
+                            required:
+                              - policy
+                              - rule
+                              - effect
+                              - message
+                          description: What policies say against it, the strictest first, up to 20.
                       required:
                         - summary
                         - add
@@ -611,6 +667,13 @@ spec:
                         message:
                           type: string
                           description: The error, if it did not succeed.
+                        approvedBy:
+                          type: string
+                          description: Who approved its plan, or "unknown". Absent if nobody had to.
+                        approvedByVerified:
+                          type: boolean
+                          description: Whether an admission policy keeps people from giving another name
+                            than their own.
                         add:
                           type: integer
                           description: Resources to create. A replacement counts here and in destroy.
@@ -687,6 +750,33 @@ spec:
                           items:
                             type: string
                           description: Resources on which the plan undoes an outside change.
+                        violations:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              policy:
+                                type: string
+                                description: Name of the PlanPolicy.
+                              rule:
+                                type: string
+                                description: Name of its rule, or allowedSources or allowedProviders.
+                              effect:
+                                type: string
+                                description: Deny, RequireApproval or Warn.
+                              address:
+                                type: string
+                                description: The resource, source or provider that it is about. Absent if it is
+                                  the whole plan.
+                              message:
+                                type: string
+                                description: What is wrong.
+                            required:
+                              - policy
+                              - rule
+                              - effect
+                              - message
+                          description: What policies deny, up to 20.
                         requests:
                           type: array
                           items:
@@ -730,6 +820,21 @@ spec:
                       description: How often the same apply or destroy has failed in a row. Absent
                         once one succeeds or a plan is clean.
                       format: int64
+                    preview:
+                      type: object
+                      properties:
+                        isNew:
+                          type: boolean
+                          description: Whether there was no state to plan against.
+                        notes:
+                          type: array
+                          items:
+                            type: string
+                          description: Why a real run may plan something else.
+                      required:
+                        - isNew
+                        - notes
+                      description: How the last plan of a preview was made.
                     movedFrom:
                       type: string
                       description: The Workspace whose state this one has taken over.

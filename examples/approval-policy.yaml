@@ -1,5 +1,6 @@
 # Whoever may annotate a Workspace may approve its plans. With this policy it also takes the verb "approve", which the
 # role below grants: kubectl create rolebinding approvers --clusterrole=tofu-approver --group=leads -n team-a
+# It also makes the annotation approved-by true, and the provider then records that name as verified.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -34,7 +35,7 @@ spec:
     # A move counts, since it could take a state to a Workspace that needs no approval and destroy it there.
     - name: grantsSomething
       expression: >-
-        ['approve', 'acknowledge', 'forget', 'unlock', 'import', 'moved-from', 'moved-to']
+        ['approve', 'approved-by', 'acknowledge', 'forget', 'unlock', 'import', 'moved-from', 'moved-to']
         .map(request, 'opentofu.upbound.io/' + request).exists(name,
           object.metadata.?annotations[?name].hasValue() &&
           object.metadata.?annotations[?name] != variables.oldAnnotations[?name])
@@ -45,7 +46,25 @@ spec:
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval.orValue('Never') != 'Never' &&
         object.spec.?forProvider.orValue(object.spec).?requireApproval !=
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval
+    - name: approvedBy
+      expression: object.metadata.?annotations[?'opentofu.upbound.io/approved-by']
+    # No plan of a new object can be approved yet, so one that comes back from a backup may have any name.
+    - name: approves
+      expression: >-
+        oldObject != null && ['approve', 'approved-by'].map(request, 'opentofu.upbound.io/' + request).exists(name,
+          object.metadata.?annotations[?name].hasValue() &&
+          object.metadata.?annotations[?name] != variables.oldAnnotations[?name])
   validations:
+    # The provider tries a false name in a dry run, and looks for the annotation in the refusal. So this comes first.
+    # Crossplane passes on a name that was checked on the composite.
+    - expression: >-
+        !variables.approves || !variables.approvedBy.hasValue() ||
+        request.userInfo.username in [variables.approvedBy.value(), 'system:serviceaccount:crossplane-system:crossplane']
+      messageExpression: >-
+        'with an approval, opentofu.upbound.io/approved-by must be removed, or be your own name: ' +
+        request.userInfo.username
+      message: opentofu.upbound.io/approved-by must be your own name
+      reason: Forbidden
     - expression: >-
         !(variables.grantsSomething || variables.changesTheRule) ||
         authorizer.requestResource.check('approve').allowed()

@@ -8,24 +8,33 @@ import { build } from 'esbuild';
 const root = fileURLToPath(new URL('..', import.meta.url));
 const { version } = JSON.parse(readFileSync(`${root}package.json`, 'utf8'));
 
-const { metafile } = await build({
+const common = {
   absWorkingDir: root,
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  minifyWhitespace: true,
+  minifySyntax: true,
+};
+
+const evaluator = await build({ ...common, entryPoints: ['src/policy/engine/evaluator-main.ts'], write: false });
+
+const { metafile } = await build({
+  ...common,
   entryPoints: {
     'crossplane-opentofu-provider': 'src/main.ts',
     'crossplane-opentofu-runner': 'src/runner-main.ts',
     'kubectl-tofu': 'src/cli/main.ts',
   },
   outdir: process.argv[2] ?? 'dist',
-  bundle: true,
   metafile: true,
-  platform: 'node',
   format: 'esm',
-  target: 'node20',
-  minifyWhitespace: true,
-  minifySyntax: true,
   // node-fetch takes only URL from this polyfill, which loads punycode and so a warning into the JSON log on Node 22+.
   alias: { 'whatwg-url': 'node:url' },
-  define: { PROVIDER_VERSION: JSON.stringify(version) },
+  define: {
+    PROVIDER_VERSION: JSON.stringify(version),
+    EVALUATOR_PROGRAM: JSON.stringify(evaluator.outputFiles[0].text),
+  },
   banner: {
     js: "#!/usr/bin/env node\nimport { createRequire as bundleRequire } from 'node:module';const require = bundleRequire(import.meta.url);",
   },

@@ -1,7 +1,8 @@
 import { stringify } from 'yaml';
 import * as z from 'zod';
 import { configSpec, configStatus, usageFields } from '../src/api/config-schema.ts';
-import { FAMILIES, groupOf, type Kind } from '../src/api/kinds.ts';
+import { FAMILIES, groupOf, type Kind, PLAN_POLICY } from '../src/api/kinds.ts';
+import { policySpec, policyStatus } from '../src/api/policy-schema.ts';
 import { workspaceSpec, workspaceStatus } from '../src/api/workspace-schema.ts';
 
 interface Column {
@@ -24,7 +25,7 @@ const column = (name: string, jsonPath: string): Column => ({ name, type: 'strin
 const conditionColumn = (type: string): Column =>
   column(type.toUpperCase(), `.status.conditions[?(@.type=='${type}')].status`);
 
-const definitions = Object.values(FAMILIES).flatMap(({ workspace, configs, usage }): Definition[] => [
+const familyDefinitions = Object.values(FAMILIES).flatMap(({ workspace, configs, usage }): Definition[] => [
   {
     kind: workspace,
     description:
@@ -59,6 +60,17 @@ const definitions = Object.values(FAMILIES).flatMap(({ workspace, configs, usage
     ],
   },
 ]);
+
+const definitions: Definition[] = [
+  ...familyDefinitions,
+  {
+    kind: PLAN_POLICY,
+    description: 'A PlanPolicy limits what the Workspaces of both scopes may run and apply.',
+    category: 'provider',
+    fields: z.object({ spec: policySpec, status: policyStatus.optional() }),
+    columns: [conditionColumn('Ready'), AGE, column('PROBLEM', ".status.conditions[?(@.type=='Ready')].message")],
+  },
+];
 
 function structuralSchema({ fields, description }: Definition): object {
   const schema = z.toJSONSchema(fields, {

@@ -13,6 +13,8 @@ import type { ObjectName } from './kube/objects.ts';
 import { addRunnerGauges } from './pods/metrics.ts';
 import { ownImage } from './pods/own-image.ts';
 import { RunnerPods } from './pods/pool.ts';
+import { Policies } from './policy/policies.ts';
+import { reportOnPolicies } from './policy/status-controller.ts';
 import { healthRoutes, metricsRoutes, serve } from './process/endpoints.ts';
 import { type Flags, PROGRAM, parseFlags } from './process/flags.ts';
 import { startHousekeeping } from './process/housekeeping.ts';
@@ -95,12 +97,12 @@ async function main(): Promise<void> {
       );
       return workspaces.run();
     },
-    lead: (signal) => {
+    lead: async (signal) => {
       const isGone = async (name: ObjectName): Promise<boolean> =>
         !(await services.client.get(familyOf(name).workspace, name));
       startHousekeeping('sweep of stray Secrets', { ...housekeeping, signal }, () => services.store.sweep(isGone));
       configs = new ConfigController({ ...services, queueMetrics });
-      return configs.run(signal);
+      await Promise.all([configs.run(signal), reportOnPolicies(services.client, log, signal)]);
     },
     onLeaseLost: (why) => {
       log.error(why);
@@ -187,6 +189,7 @@ function createServices(
     client,
     log,
     host,
+    policies: new Policies(client, log),
     store: new Store(client, stateNamespace),
     events: new EventRecorder(client, log, stateNamespace),
     metrics: new WorkspaceMetrics(registry),

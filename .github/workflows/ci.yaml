@@ -93,6 +93,10 @@ jobs:
       - if: github.ref_type == 'tag'
         uses: actions/upload-artifact@v4
         with: { name: xpkg, path: dist/xpkg, compression-level: 0, if-no-files-found: error }
+      - run: npm run krew -- --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+      - if: github.ref_type == 'tag'
+        uses: actions/upload-artifact@v4
+        with: { name: krew, path: dist/krew, compression-level: 0, if-no-files-found: error }
 
   # A job of its own, so that no npm dependency runs where packages can be written.
   publish:
@@ -101,7 +105,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
     permissions:
-      contents: read
+      contents: write
       packages: write
     steps:
       - uses: actions/checkout@v5
@@ -126,3 +130,9 @@ jobs:
           repository=ghcr.io/${GITHUB_REPOSITORY,,}
           crane push dist/xpkg/provider "$repository:$GITHUB_REF_NAME" | tee -a "$GITHUB_STEP_SUMMARY"
           crane push dist/xpkg/configuration "$repository-configuration:$GITHUB_REF_NAME" | tee -a "$GITHUB_STEP_SUMMARY"
+      - uses: actions/download-artifact@v5
+        with: { name: krew, path: dist/krew }
+      - name: Release the plugin
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/krew/*

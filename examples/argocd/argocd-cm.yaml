@@ -41,6 +41,7 @@ data:
     local health = {
       Pending = "Progressing", Planning = "Progressing", Applying = "Progressing", NoChanges = "Progressing",
       WaitingForRunner = "Progressing", NotConverging = "Degraded", RetriesExhausted = "Degraded",
+      PolicyDenied = "Degraded",
     }
     return { status = health[upToDate.reason] or "Suspended", message = upToDate.message or upToDate.reason }
   resource.customizations.health.opentofu.m.upbound.io_Workspace: *health

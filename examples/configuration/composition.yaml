@@ -48,7 +48,7 @@ spec:
               "metadata": {
                 "name": {{ toJson $name }},
                 "annotations": {
-                  {{- range $request := list "approve" "acknowledge" "moved-from" "moved-to" }}
+                  {{- range $request := list "approve" "approved-by" "acknowledge" "import" "moved-from" "moved-to" }}
                     {{- $annotation := print "opentofu.upbound.io/" $request }}
                     {{- with dig "metadata" "annotations" $annotation "" $xr }}
                   {{ toJson $annotation }}: {{ toJson . }},

@@ -73,7 +73,7 @@ spec:
   healthCheckExprs:
     - apiVersion: platform.example.org/v1alpha1
       kind: TofuWorkspace
-      failed: has(status.message)
+      failed: has(status.message) || (has(status.upToDate) && status.upToDate == 'PolicyDenied')
       current: >-
         has(status.upToDate) && status.upToDate == 'NoChanges'
         && status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')
@@ -81,7 +81,7 @@ spec:
       kind: Workspace
       # While a new spec is being planned, Synced can still hold the error of the spec before it.
       failed: >-
-        status.conditions.exists(c, c.type == 'Synced' && c.reason == 'ReconcileError'
+        status.conditions.exists(c, (c.type == 'Synced' && c.reason == 'ReconcileError' || c.reason == 'PolicyDenied')
         && has(c.observedGeneration) && c.observedGeneration == metadata.generation)
       current: >-
         status.conditions.exists(c, c.type == 'Ready' && c.status == 'True')

@@ -8,3 +8,5 @@ spec:
     - workspaces.opentofu.m.upbound.io
     # The cluster-scoped kind. The composite does not need it.
     - workspaces.opentofu.upbound.io
+    # Without it there are no policies.
+    - planpolicies.opentofu.m.upbound.io

@@ -18,6 +18,9 @@ rules:
   - apiGroups: [opentofu.upbound.io, opentofu.m.upbound.io]
     resources: [workspaces, workspaces/status]
     verbs: [get, update, patch]
+  - apiGroups: [opentofu.m.upbound.io]
+    resources: [planpolicies]
+    verbs: [list]
   # Where the API server checks owner references, an object that a Workspace owns can be written only with this.
   - apiGroups: [opentofu.upbound.io, opentofu.m.upbound.io]
     resources: [workspaces/finalizers]

@@ -1,5 +1,5 @@
-# Metrics count Workspaces and never name one. `kubectl get managed -A` shows which.
-# Each replica counts only the Workspaces that it serves, so the rules add the replicas up.
+# Each replica reports only the Workspaces that it serves, so the rules take the replicas together.
+# The NAMESPACE/NAME in a summary is what `kubectl tofu status` takes.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -28,44 +28,70 @@ spec:
             summary: "{{ $value }} Workspaces are failing or paused. Their Synced condition says why."
         # A failed apply can leave resources half changed, also while its retry waits for approval or a window.
         - alert: TofuWorkspacesApplyFailed
-          expr: sum by (gvk) (opentofu_workspaces_apply_failed) > 0
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"ApplyFailed"})
           for: 15m
           labels: { severity: warning }
           annotations:
-            summary: "The last apply or destroy of {{ $value }} Workspaces failed. Their Synced condition has the error."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} has failed to apply. Its Synced condition has the error."
         - alert: TofuWorkspacesUnrecorded
-          expr: sum by (gvk) (opentofu_workspaces_unrecorded) > 0
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"Unrecorded"})
           for: 5m
           labels: { severity: warning }
           annotations:
-            summary: "{{ $value }} Workspaces may have made resources that no state has. See status.atProvider.unrecorded."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} may have made resources that no state has."
+        # Three times the provider's --poll, so that a check which fails only once stays quiet.
         - alert: TofuWorkspacesChecksFailing
-          expr: sum by (gvk) (opentofu_workspaces_failed_checks) > 0
-          # Three times the provider's --poll, so that a check which fails only once stays quiet.
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"CheckFailed"})
           for: 30m
           labels: { severity: warning }
           annotations:
-            summary: "{{ $value }} Workspaces have check blocks that fail. See status.atProvider.failedChecks."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} has check blocks that fail."
         - alert: TofuWorkspacesDrifted
-          expr: sum by (gvk, reason) (opentofu_workspaces{reason=~"Drifted|NotConverging"}) > 0
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"Drifted|NotConverging"})
           for: 30m
           labels: { severity: warning }
           annotations:
-            summary: "{{ $value }} Workspaces differ from their modules: {{ $labels.reason }}."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} differs from its module: {{ $labels.reason }}."
+        - alert: TofuWorkspacesDenied
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"PolicyDenied"})
+          for: 15m
+          labels: { severity: warning }
+          annotations:
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} is denied by a PlanPolicy."
+        - alert: TofuWorkspacesFailing
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"ReconcileError|WaitingForRunner"})
+          for: 30m
+          labels: { severity: warning }
+          annotations:
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} cannot be planned: {{ $labels.reason }}."
         - alert: TofuWorkspacesStuck
           expr: >-
-            sum by (gvk, reason) (opentofu_workspaces{
-              reason=~"StateLocked|StateMissing|StateConflict|Interrupted|RetriesExhausted"}) > 0
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"StateLocked|StateMissing|StateConflict|Interrupted|RetriesExhausted"})
           for: 15m
           labels: { severity: critical }
           annotations:
-            summary: "{{ $value }} Workspaces wait for an operator: {{ $labels.reason }}."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} waits for an operator: {{ $labels.reason }}."
         - alert: TofuWorkspacesStuckDeleting
-          expr: sum by (gvk) (opentofu_workspaces_deleting) > 0
+          expr: >-
+            max by (gvk, workspace_namespace, workspace, reason) (opentofu_workspace_attention{
+              reason=~"Deleting"})
           for: 1h
           labels: { severity: warning }
           annotations:
-            summary: "{{ $value }} deleted Workspaces are still there."
+            summary: "Workspace {{ $labels.workspace_namespace }}/{{ $labels.workspace }} is deleted, and is still there."
         - alert: TofuRunStuck
           expr: max(workqueue_longest_running_processor_seconds{name=~"managed/workspace.opentofu.+"}) > 1800
           for: 5m

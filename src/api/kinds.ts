@@ -40,6 +40,8 @@ export const FAMILIES: Record<Scope, Family> = {
 
 export const WORKSPACE_KINDS = [FAMILIES.Cluster.workspace, FAMILIES.Namespaced.workspace];
 
+export const PLAN_POLICY: Kind = { ...kind(NAMESPACED_API, 'PlanPolicy', 'Cluster'), plural: 'planpolicies' };
+
 export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return apiVersion.split('/')[0] ?? '';
 }

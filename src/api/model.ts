@@ -2,6 +2,7 @@ import type { Metadata, ObjectName } from '../kube/objects.ts';
 import type { ConfigRef } from './common.ts';
 import type { ConfigSpec, ConfigStatus, UsageFields } from './config-schema.ts';
 import { familyOf, type Kind } from './kinds.ts';
+import type { PolicySpec, PolicyStatus } from './policy-schema.ts';
 import type { WorkspaceSpec, WorkspaceStatus } from './workspace-schema.ts';
 
 interface Typed {
@@ -19,6 +20,11 @@ export interface Workspace extends Typed {
 export interface Config extends Typed {
   spec: ConfigSpec;
   status?: ConfigStatus;
+}
+
+export interface PlanPolicy extends Typed {
+  spec: PolicySpec;
+  status?: PolicyStatus;
 }
 
 export type Usage = Typed & UsageFields;

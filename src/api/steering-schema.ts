@@ -1,9 +1,13 @@
 import * as z from 'zod';
-import { clusterOnly, count, duration, namespaceField, type Scope, text, timestamp } from './common.ts';
+import { count, duration, namespaceField, type Scope, text, timestamp } from './common.ts';
 
 function workspaceRef(scope: Scope) {
-  const namespace = text('Namespace of the Workspace. Without it, a cluster-scoped Workspace is meant.').optional();
-  return z.object({ name: text('Name of the Workspace.'), ...clusterOnly(scope, { namespace }) });
+  const namespace = text(
+    scope === 'Cluster'
+      ? 'Namespace of the Workspace. Without it, a cluster-scoped Workspace is meant.'
+      : 'Namespace of the Workspace, if it is not this one, or "" for a cluster-scoped Workspace. Its shareOutputsWith must list this namespace.',
+  );
+  return z.object({ name: text('Name of the Workspace.'), namespace: namespace.optional() });
 }
 
 function variableSource(scope: Scope) {
@@ -57,6 +61,12 @@ export function steeringFields(scope: Scope) {
       .array(workspaceRef(scope))
       .describe('Workspaces that are applied before this one and destroyed after it.')
       .optional(),
+    shareOutputsWith: z
+      .array(z.string())
+      .describe(
+        'Other namespaces, with * as a wildcard, whose Workspaces may name this one in varsFrom and dependsOn. They get only the outputs that are not sensitive, and never hold up its destroy.',
+      )
+      .optional(),
     requireApproval: z
       .enum(['Never', 'Destructive', 'Always'])
       .describe(
@@ -99,6 +109,20 @@ const stateCounts = {
   forget: count('Resources to drop from the state and leave in existence.').optional(),
 };
 
+const violations = (description: string) =>
+  z
+    .array(
+      z.object({
+        policy: text('Name of the PlanPolicy.'),
+        rule: text('Name of its rule, or allowedSources or allowedProviders.'),
+        effect: text('Deny, RequireApproval or Warn.'),
+        address: text('The resource, source or provider that it is about. Absent if it is the whole plan.').optional(),
+        message: text('What is wrong.'),
+      }),
+    )
+    .describe(description)
+    .optional();
+
 const hold = z.object({
   reason: text('The reason of the UpToDate condition that this belongs to.'),
   token: text('The value for the annotation opentofu.upbound.io/acknowledge.').optional(),
@@ -120,6 +144,7 @@ const hold = z.object({
     .optional(),
   until: timestamp('When the wait ends by itself.').optional(),
   reverts: z.array(z.string()).describe('Resources on which the plan undoes an outside change.').optional(),
+  violations: violations('What policies deny, up to 20.'),
   requests: z
     .array(
       z.object({
@@ -149,6 +174,7 @@ export const activityFields = {
         )
         .describe('The changes, deletions first.'),
       omitted: count('How many changes did not fit in resources.'),
+      violations: violations('What policies say against it, the strictest first, up to 20.'),
     })
     .describe('The plan that is not yet applied. Absent when there is none.')
     .optional(),
@@ -170,6 +196,11 @@ export const activityFields = {
       startedAt: timestamp('When it began.'),
       finishedAt: timestamp('When it ended, or was found to have ended.').optional(),
       message: text('The error, if it did not succeed.').optional(),
+      approvedBy: text('Who approved its plan, or "unknown". Absent if nobody had to.').optional(),
+      approvedByVerified: z
+        .boolean()
+        .describe('Whether an admission policy keeps people from giving another name than their own.')
+        .optional(),
       ...counts,
       ...stateCounts,
     })
@@ -183,6 +214,13 @@ export const activityFields = {
   failedAttempts: count(
     'How often the same apply or destroy has failed in a row. Absent once one succeeds or a plan is clean.',
   ).optional(),
+  preview: z
+    .object({
+      isNew: z.boolean().describe('Whether there was no state to plan against.'),
+      notes: z.array(z.string()).describe('Why a real run may plan something else.'),
+    })
+    .describe('How the last plan of a preview was made.')
+    .optional(),
   movedFrom: text('The Workspace whose state this one has taken over.').optional(),
   runner: text('The runner Pod that it last ran in. Absent if tofu runs in the provider.').optional(),
 };
@@ -192,4 +230,6 @@ export type VariableSource = z.infer<ReturnType<typeof variableSource>>;
 export type PlanStatus = NonNullable<z.infer<typeof activityFields.plan>>;
 export type Progress = NonNullable<z.infer<typeof activityFields.progress>>;
 export type LastApply = NonNullable<z.infer<typeof activityFields.lastApply>>;
+export type Approver = Pick<LastApply, 'approvedBy' | 'approvedByVerified'>;
 export type HoldStatus = z.infer<typeof hold>;
+export type ViolationStatus = NonNullable<HoldStatus['violations']>[number];

@@ -80,6 +80,12 @@ function forProvider(scope: Scope) {
       )
       .optional(),
     ...steeringFields(scope),
+    previewOf: z
+      .object({ name: text('Name of the Workspace, in the same namespace or scope. It need not exist.') })
+      .describe(
+        'Makes this object a preview: its spec is planned against a copy of the state of that Workspace, and nothing else is done. It needs managementPolicies: [Observe], and cannot be changed.',
+      )
+      .optional(),
     enableTofuCLILogging: z
       .boolean()
       .describe("Copy tofu's output into the provider's log while it runs, with secrets masked.")
@@ -97,7 +103,15 @@ export function workspaceSpec(scope: Scope) {
   const config: z.ZodType<ConfigRef> = configRef[scope];
   return z
     .object({
-      forProvider: forProvider(scope).describe('The module, its inputs and how tofu runs it.'),
+      forProvider: forProvider(scope).meta({
+        description: 'The module, its inputs and how tofu runs it.',
+        'x-kubernetes-validations': [
+          {
+            rule: 'has(self.previewOf) ? has(oldSelf.previewOf) && self.previewOf == oldSelf.previewOf : !has(oldSelf.previewOf)',
+            message: 'previewOf cannot be added, changed or removed',
+          },
+        ],
+      }),
       providerConfigRef: config.default(defaultConfig).describe('The config that gives credentials and a backend.'),
       writeConnectionSecretToRef: z
         .object({ ...namespaceField(scope, 'Secret'), name: text('Name of the Secret.') })
@@ -111,7 +125,15 @@ export function workspaceSpec(scope: Scope) {
         ),
       ...clusterOnly(scope, { deletionPolicy }),
     })
-    .describe('What should exist.');
+    .meta({
+      description: 'What should exist.',
+      'x-kubernetes-validations': [
+        {
+          rule: "!has(self.forProvider.previewOf) || self.managementPolicies == ['Observe']",
+          message: 'previewOf needs managementPolicies: [Observe]',
+        },
+      ],
+    });
 }
 
 export const workspaceStatus = z

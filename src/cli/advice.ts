@@ -34,6 +34,8 @@ const HEADLINES: Record<string, string> = {
   ApplyFailed: 'The last apply failed. The provider keeps trying.',
   ReconcileError: 'The provider cannot finish its check. It keeps trying.',
   AwaitingApproval: 'A plan waits for approval.',
+  PolicyDenied:
+    'A PlanPolicy denies it, and no approval overrides that. Change the module or its inputs, or the policy.',
   Drifted: 'The resources differ from the module, and are left as they are.',
   NotConverging: 'Applying does not make the changes go away. Correct the module, or use ignore_changes.',
   OutsideWindow: 'A plan waits for the next of its applyWindows.',
@@ -88,7 +90,7 @@ export function advise(subject: Subject): Advice {
 function nextSteps(subject: Subject, reason: string, error: string | undefined): Step[] {
   const { workspace } = subject;
   const step = stepsFor(subject);
-  const { token, planId, lock, workspaces: [other] = [] } = holdOf(workspace);
+  const { token, planId, lock, violations = [], workspaces: [other] = [] } = holdOf(workspace);
   if (reason === 'Applying') return [step('Follow it', 'logs', '-f'), step('Interrupt it', 'cancel')];
   const approval = reason === 'Drifted' ? 'Revert the outside change' : 'Apply it';
   return [
@@ -97,6 +99,10 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
       error?.includes('tofu configuration')) &&
       step("Read tofu's log", 'logs'),
     workspace.status?.atProvider?.plan && step('Read the plan', 'plan'),
+    ...[...new Set(violations.map(({ policy }) => policy))].map((policy) => ({
+      purpose: 'Read the policy',
+      command: `kubectl get planpolicy ${policy} -o yaml`,
+    })),
     planId && step(approval, 'approve'),
     reason === 'StateMissing' && step('See which states are kept', 'state history'),
     lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),

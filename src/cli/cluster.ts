@@ -5,13 +5,18 @@ import type { Workspace } from '../api/model.ts';
 import { findCause, hasCode, messageOf } from '../common/errors.ts';
 import { ApiError, KubeClient } from '../kube/client.ts';
 import { type ClusterChoice, chooseKubeConfig } from '../kube/config.ts';
-import type { ObjectName } from '../kube/objects.ts';
+import type { KubeObject, ObjectName } from '../kube/objects.ts';
 import { Store } from '../state/store.ts';
 import type { Terminal } from './terminal.ts';
 
 export const DEFAULT_STATE_NAMESPACE = 'crossplane-system';
 /** Flux undoes what any manager whose name starts with "kubectl" wrote. */
 const FIELD_MANAGER = 'tofu-plugin';
+const SELF_REVIEWS = {
+  apiVersion: 'authentication.k8s.io/v1',
+  kind: 'SelfSubjectReview',
+  plural: 'selfsubjectreviews',
+};
 const SCOPES: Scope[] = ['Namespaced', 'Cluster'];
 
 export interface GlobalOptions extends ClusterChoice {
@@ -29,6 +34,7 @@ export class Cluster {
   readonly options: GlobalOptions;
   readonly terminal: Terminal;
   readonly namespace: string;
+  #username: Promise<string | undefined> | undefined;
 
   constructor(options: GlobalOptions, env: NodeJS.ProcessEnv, terminal: Terminal) {
     const config = chooseKubeConfig(env, options);
@@ -91,6 +97,19 @@ export class Cluster {
     const refusal = refusals.get('Namespaced');
     if (isForbidden(refusal)) this.terminal.note(`Showing only cluster-scoped Workspaces: ${messageOf(refusal)}`);
     return found;
+  }
+
+  /** Undefined if the API server does not say. */
+  async username(): Promise<string | undefined> {
+    type Review = KubeObject & { status?: { userInfo?: { username?: string } } };
+    this.#username ??= this.client.create<Review>(SELF_REVIEWS, { metadata: { name: '' } }).then(
+      ({ status }) => status?.userInfo?.username,
+      (error: unknown) => {
+        if (!hasCode(error, 403, 404)) throw error;
+        return undefined;
+      },
+    );
+    return this.#username;
   }
 
   get #scopes(): Scope[] {

@@ -5,7 +5,10 @@ import { type Line, type Span, type Style, styled } from './terminal.ts';
 const AGE_UNITS = Object.entries({ d: 86_400, h: 3600, m: 60 });
 const STYLES: [RegExp, Style][] = [
   [/^(True|NoChanges|Succeeded|current|create|import)$/, 'green'],
-  [/^(False|ApplyFailed|RetriesExhausted|ReconcileError|Failed|Interrupted|State\w+|delete|replace|errored)$/, 'red'],
+  [
+    /^(False|ApplyFailed|RetriesExhausted|ReconcileError|PolicyDenied|Failed|Interrupted|State\w+|delete|replace|errored)$/,
+    'red',
+  ],
   [/^(Applying|Planning|Running)$/, 'cyan'],
 ];
 

@@ -1,10 +1,12 @@
 import { constants } from 'node:os';
+import { basename } from 'node:path';
 import { CommanderError } from 'commander';
 import { findCause, hasCode, messageOf } from '../common/errors.ts';
 import { ApiError } from '../kube/client.ts';
+import { COMPLETER } from './completion.ts';
+import { exitOnSignals, Reported, TROUBLE } from './exit.ts';
 import { normalizeArguments } from './options.ts';
 import { buildProgram } from './program.ts';
-import { Reported } from './request.ts';
 import { styled, Terminal } from './terminal.ts';
 
 declare const PROVIDER_VERSION: string;
@@ -17,34 +19,34 @@ const REMEDIES: Record<number, string> = {
 };
 
 const terminal = new Terminal(process);
+const program = buildProgram(terminal, process.env, PROVIDER_VERSION);
+const [, path = '', ...words] = process.argv;
+const verb = words.find((word) => program.commands.some((command) => command.name() === word));
+const failure = ['diff', 'policy'].includes(verb ?? '') ? TROUBLE : 1;
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
     // Node ignores SIGPIPE, of which other programs die quietly when `head` has seen enough.
     if (hasCode(error, 'EPIPE')) process.exit(128 + constants.signals.SIGPIPE);
     if (stream === process.stdout) terminal.note(`error: cannot write the output: ${messageOf(error)}`);
-    process.exit(1);
+    process.exit(failure);
   });
 }
-process.on('SIGINT', () => {
-  terminal.note('', 'Stopped. What the provider was asked for, or is running, goes on.');
-  process.exit(128 + constants.signals.SIGINT);
-});
+exitOnSignals(terminal);
 
 process.exitCode = await main();
 
 async function main(): Promise<number> {
   try {
-    const program = buildProgram(terminal, process.env, PROVIDER_VERSION);
-    const args = normalizeArguments(process.argv.slice(2));
+    const args = basename(path) === COMPLETER ? ['__complete', '--', ...words] : normalizeArguments(words);
     await program.parseAsync(args.length > 0 ? args : ['--help'], { from: 'user' });
     return 0;
   } catch (error) {
-    if (error instanceof CommanderError) return error.exitCode;
-    if (error instanceof Reported) return 1;
+    if (error instanceof CommanderError) return error.exitCode && failure;
+    if (error instanceof Reported) return error.exitCode;
     const remedy = REMEDIES[findCause(error, ApiError)?.code ?? -1];
     terminal.note([styled('red', 'error: '), messageOf(error)], ...(remedy ? [remedy] : []));
-    return 1;
+    return failure;
   } finally {
     terminal.clearTransient();
   }

@@ -1,19 +1,36 @@
 import { Command, Option } from 'commander';
-import { approve } from './approve.ts';
+import { parseConfigRef } from '../api/preview.ts';
+import { approve, approveAll } from './approve.ts';
 import { Cluster, type GlobalOptions } from './cluster.ts';
+import { COMPLETER, COMPLETER_SCRIPT, complete } from './completion.ts';
+import { diff } from './diff.ts';
+import { type Selection, selectTargets } from './fleet.ts';
 import { linesOf } from './layout.ts';
 import { list } from './list.ts';
 import { logs } from './logs.ts';
 import { move } from './move.ts';
-import { addGlobalOptions, output, run, waiting, yes } from './options.ts';
+import {
+  addGlobalOptions,
+  files,
+  labels,
+  output,
+  previewTimeout,
+  run,
+  selecting,
+  several,
+  waiting,
+  yes,
+} from './options.ts';
 import { outputs } from './outputs.ts';
 import { plan } from './plan.ts';
+import { testPolicies } from './policy-test.ts';
 import { history } from './runs.ts';
+import { stateList } from './state-list.ts';
 import { pull, stateHistory } from './state-read.ts';
 import { StateTarget } from './state-target.ts';
 import { push, restore } from './state-write.ts';
 import { status } from './status.ts';
-import { cancel, forget, pause, reconcile, replace, resume } from './steer.ts';
+import { cancel, forget, importResource, inTurnsWith, pause, reconcile, replace, resume } from './steer.ts';
 import { Target } from './target.ts';
 import type { Terminal } from './terminal.ts';
 import { acknowledge, unlock } from './unblock.ts';
@@ -53,21 +70,22 @@ export function buildProgram(terminal: Terminal, env: NodeJS.ProcessEnv, version
   const connect: Connect = () => new Cluster(program.opts<GlobalOptions>(), env, terminal);
   addSeeing(program.commandsGroup('See:'), connect);
   addSteering(program.commandsGroup('Steer:'), connect);
+  addTrying(program.commandsGroup('Try:'), connect, terminal);
   addRecovery(program.commandsGroup('Recover:'), connect);
-  addState(program.command('state').description('pull, push or restore the state that the provider keeps'), connect);
-  return program.commandsGroup('Other:').helpCommand(true);
+  addState(
+    program.command('state').description('list the resources; pull, push or restore the state that the provider keeps'),
+    connect,
+  );
+  addCompletion(program.commandsGroup('Other:'), terminal, env);
+  return program.helpCommand(true);
 }
 
 function addSeeing(parent: Command, connect: Connect): void {
   define(parent, {
     usage: 'list',
     summary: 'list the Workspaces of the namespace, and the cluster-scoped ones',
-    options: [
-      new Option('-A, --all-namespaces', 'look in all namespaces'),
-      new Option('-l, --selector <labels>', 'only those with these labels'),
-      output(),
-    ],
-    examples: ['list -A', 'list -n shop -l team=payments -o json'],
+    options: [...selecting(), output('wide')],
+    examples: ['list -A -o wide', 'list -n shop -l team=payments -o json'],
   }).action((options) => list(connect(), options));
   define(parent, {
     usage: 'status <name>',
@@ -104,31 +122,40 @@ function addSeeing(parent: Command, connect: Connect): void {
 
 function addSteering(parent: Command, connect: Connect): void {
   define(parent, {
-    usage: 'approve <name>',
+    usage: 'approve [name...]',
     summary: 'show the waiting plan, ask, and follow its apply',
-    more: 'Only the plan that is shown is approved. Without a terminal, --yes is needed.',
-    options: [yes(), new Option('--plan <id>', 'refuse unless this is the plan that waits'), ...waiting(true)],
-    examples: ['approve db', 'approve db --plan 3f9a1c0b7d2e4a65 --yes      # in a pipeline, after a review'],
-  }).action(on(connect, approve));
+    more: 'Only the plans that are shown are approved. Several are applied a few at a time, until one fails. Without a terminal, --yes is needed.',
+    options: [
+      yes(),
+      new Option('--plan <id>', 'refuse unless this is the plan that waits; several have commas between them'),
+      ...several(),
+      ...waiting(true),
+    ],
+    examples: [
+      'approve db',
+      'approve db --plan 3f9a1c0b7d2e4a65 --yes      # in a pipeline, after a review',
+      'approve -A -l module=vpc --parallel 2',
+    ],
+  }).action(onSeveral(connect, approve, approveAll));
   define(parent, {
-    usage: 'reconcile <name>',
+    usage: 'reconcile [name...]',
     summary: 'check now, and apply what is not held',
-    options: waiting(false),
-    examples: ['reconcile db --wait --timeout 10m'],
-  }).action(on(connect, reconcile));
+    options: [...several(), ...waiting(false)],
+    examples: ['reconcile db --wait --timeout 10m', 'reconcile -A -l module=vpc --wait'],
+  }).action(onSeveral(connect, reconcile, inTurnsWith(reconcile, 'asked to reconcile')));
   define(parent, {
-    usage: 'pause <name>',
+    usage: 'pause [name...]',
     summary: 'stop checking, applying and destroying',
     more: 'An apply that is running goes on to its end, and --wait waits for that.',
-    options: waiting(false),
-    examples: ['pause db --wait      # before a fix by hand'],
-  }).action(on(connect, pause));
+    options: [...several(), ...waiting(false)],
+    examples: ['pause db --wait      # before a fix by hand', 'pause -A -l env=prod'],
+  }).action(onSeveral(connect, pause, inTurnsWith(pause, 'paused')));
   define(parent, {
-    usage: 'resume <name>',
+    usage: 'resume [name...]',
     summary: 'undo a pause',
-    options: waiting(false),
-    examples: ['resume db --wait'],
-  }).action(on(connect, resume));
+    options: [...several(), ...waiting(false)],
+    examples: ['resume db cache --wait'],
+  }).action(onSeveral(connect, resume, inTurnsWith(resume, 'resumed')));
   define(parent, {
     usage: 'cancel <name>',
     summary: 'interrupt the running apply',
@@ -151,12 +178,70 @@ function addSteering(parent: Command, connect: Connect): void {
     examples: ['forget db aws_db_instance.old module.legacy'],
   }).action(on(connect, forget));
   define(parent, {
+    usage: 'import <name> <address> <id>',
+    summary: 'bring something that exists into the state, as a resource that the module declares',
+    more: 'Its plan has only that resource and what it depends on. Approval, windows and policies hold for that plan.',
+    options: waiting(true),
+    examples: ['import logs aws_s3_bucket.logs acme-logs'],
+  }).action(on(connect, importResource));
+  define(parent, {
     usage: 'move <old> <new>',
     summary: 'hand the state of a Workspace or an orphan to another that has none',
     more: 'Write NAMESPACE/NAME for another namespace, and /NAME for cluster scope.',
     options: [yes(), ...waiting(true)],
     examples: ['move orders orders-db -n shop', 'move /network shop/network'],
   }).action((from, to, options) => move(connect(), from, to, options));
+}
+
+function addTrying(parent: Command, connect: Connect, terminal: Terminal): void {
+  define(parent, {
+    usage: 'diff',
+    summary: 'plan manifests against the live state, and change nothing',
+    more: 'It exits with 0 if nothing would change, 1 if something would, and 2 after an error.',
+    options: [
+      files('the manifests'),
+      new Option(
+        '--config <[kind/]name>',
+        "plan with this config, such as one that may only read; the kind is by default the manifest's",
+      ).argParser(parseConfigRef),
+      new Option('--fail-on-denial', 'exit with 2 if a policy denies a plan'),
+      previewTimeout(),
+      output('markdown'),
+    ],
+    examples: ['diff -f db.yaml', 'diff -f - -o markdown < rendered.yaml > comment.md'],
+  }).action((options) => diff(connect(), options));
+  define(parent.command('policy').description('try a PlanPolicy without a cluster'), {
+    usage: 'test <plan>',
+    summary: 'say what policies have against a plan file',
+    more: 'PLAN is from "tofu show -json", or is a saved plan. It exits with 1 if a policy denies it, and 2 after an error.',
+    options: [
+      files('the policies'),
+      new Option('--name <name>', 'what expressions see as workspace.name; -n gives workspace.namespace').default(
+        'example',
+      ),
+      labels(),
+      output(),
+    ],
+    examples: ['policy test -f policies/ plan.json'],
+  }).action((path, _, command) => testPolicies(terminal, path, command.optsWithGlobals()));
+}
+
+function addCompletion(program: Command, terminal: Terminal, env: NodeJS.ProcessEnv): void {
+  define(program, {
+    usage: 'completion',
+    summary: 'print the script by which kubectl completes these commands',
+    more: `Save it on the PATH as ${COMPLETER}, and make it executable. npm installs that file by itself.`,
+    examples: [`completion > ~/.local/bin/${COMPLETER} && chmod +x ~/.local/bin/${COMPLETER}`],
+  }).action(() => terminal.print(COMPLETER_SCRIPT));
+  const connect: Connect = () =>
+    new Cluster(
+      program.opts<GlobalOptions>(),
+      env,
+      terminal.divertedTo(() => {}),
+    );
+  program
+    .command('__complete [words...]', { hidden: true })
+    .action(async (words) => terminal.print(await complete(program, words, connect)));
 }
 
 function addRecovery(parent: Command, connect: Connect): void {
@@ -177,10 +262,19 @@ function addRecovery(parent: Command, connect: Connect): void {
 }
 
 function addState(parent: Command, connect: Connect): void {
-  const examples = ['state pull db > db.tfstate', 'state history db'];
+  const examples = ['state list db', 'state pull db > db.tfstate', 'state history db'];
   parent.addHelpText(
     'after',
-    `\nThese need access to the Secrets of the state namespace. They also reach the state of an orphaned Workspace.\n${examplesText(examples)}`,
+    `\nAll but list need access to the Secrets of the state namespace. They also reach the state of an orphaned Workspace.\n${examplesText(examples)}`,
+  );
+  define(parent, {
+    usage: 'list [name] [address...]',
+    summary: 'list the addresses in the state, whatever the backend',
+    more: 'With an ADDRESS, only those that have this text in them. With -A or -l, there is no NAME.',
+    options: [...selecting(), output()],
+    examples: ['state list db', 'state list -A aws_s3_bucket.logs      # which Workspace has it?'],
+  }).action((name, addresses, options) =>
+    stateList(connect(), name === undefined ? [] : [name, ...addresses], options),
   );
   define(parent, {
     usage: 'pull <name> [version]',
@@ -223,7 +317,20 @@ function on<Rest extends unknown[]>(connect: Connect, act: (target: Target, ...r
   };
 }
 
-/** The same for one that also reaches the state of an orphan. */
+/** An action on the Workspaces that are named or selected. One that is named alone gets the whole terminal. */
+function onSeveral<Options extends Selection>(
+  connect: Connect,
+  actOnOne: (target: Target, options: Options) => Promise<void>,
+  actOnAll: (cluster: Cluster, targets: Target[], options: Options) => Promise<void>,
+) {
+  return async (names: string[], options: Options): Promise<void> => {
+    const cluster = connect();
+    const targets = await selectTargets(cluster, names, options);
+    await (names.length === 1 && targets[0] ? actOnOne(targets[0], options) : actOnAll(cluster, targets, options));
+  };
+}
+
+/** The same as `on` for one that also reaches the state of an orphan. */
 function onState<Rest extends unknown[]>(
   connect: Connect,
   act: (target: StateTarget, ...rest: Rest) => void | Promise<void>,

@@ -4,6 +4,7 @@ import { annotation, RECONCILE_REQUESTED } from '../crossplane/annotations.ts';
 import { kubeTime } from '../kube/objects.ts';
 import { adviceLines, advise } from './advice.ts';
 import { unlessForbidden } from './cluster.ts';
+import { Reported } from './exit.ts';
 import { LogFollower } from './log-follower.ts';
 import { drain, sequenceToFollow } from './logs.ts';
 import { pollUntil } from './polling.ts';
@@ -26,9 +27,6 @@ export interface Request {
 
 /** `pending`: not waited for. `handled`: a reconcile that saw the request has ended. `gone`: so has the Workspace. */
 export type Answer = 'pending' | 'handled' | 'gone';
-
-/** A failure that has been explained already. */
-export class Reported extends Error {}
 
 export function newToken(): string {
   return `${kubeTime()}-${randomBytes(3).toString('hex')}`;

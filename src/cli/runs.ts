@@ -1,3 +1,4 @@
+import { describeApprover } from '../api/approver.ts';
 import type { Workspace } from '../api/model.ts';
 import { formatDuration } from '../common/duration.ts';
 import { wrapError } from '../common/errors.ts';
@@ -17,7 +18,7 @@ export async function history(target: Target, { output }: Format): Promise<void>
   const runs = (await readRuns(target)).map(({ summary }) => summary);
   if (output) return terminal.printJson(runs);
   if (runs.length === 0) return terminal.note(noRuns(target));
-  const header = ['RUN', 'OPERATION', 'RESULT', 'CHANGES', 'AGE', 'TOOK', 'REVISION', 'PLAN'];
+  const header = ['RUN', 'OPERATION', 'RESULT', 'CHANGES', 'AGE', 'TOOK', 'REVISION', 'PLAN', 'APPROVED-BY'];
   terminal.print(table([header, ...runs.map(rowOf)]));
 }
 
@@ -69,5 +70,6 @@ function rowOf(run: RunSummary): Span[] {
     Number.isNaN(tookMs) ? '-' : tookMs < 1000 ? '<1s' : formatDuration(tookMs),
     truncate(run.revision ?? '-', 20),
     run.planId ?? '-',
+    describeApprover(run) ?? '-',
   ];
 }

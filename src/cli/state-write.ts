@@ -1,11 +1,10 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
 import { familyOf } from '../api/kinds.ts';
 import { wrapError } from '../common/errors.ts';
 import { MANAGED_FINALIZER } from '../crossplane/annotations.ts';
 import type { NewVersion, StateVersion, WorkspaceRecord } from '../state/record/record.ts';
 import { versionOf } from '../state/record/versions.ts';
 import { installState } from '../state/transitions/states.ts';
+import { nameOfInput, readInput } from './manifests.ts';
 import { pollUntil } from './polling.ts';
 import { isApplying, isAtRest, isPaused } from './predicates.ts';
 import { admit, type Change, type Incoming, parseIncoming } from './state-change.ts';
@@ -18,11 +17,8 @@ const MADE_ANEW =
 
 export async function push(target: StateTarget, path: string, { force = false }: { force?: boolean }): Promise<void> {
   const { record, live } = target;
-  const source = path === '-' ? 'standard input' : path;
-  const content = await wrapError(`cannot read ${source}`, () =>
-    path === '-' ? buffer(process.stdin) : readFile(path),
-  );
-  const file = await parseIncoming(content);
+  const source = nameOfInput(path);
+  const file = await parseIncoming(await readInput(path));
   if (!file) throw new Error(`${source} is not a whole state of format 4; make one with "tofu state pull"`);
   await requireWritable(target);
   const { stateNamespace } = target.cluster.options;

@@ -1,3 +1,4 @@
+import { describeApprover } from '../api/approver.ts';
 import type { Workspace } from '../api/model.ts';
 import { listSome } from '../common/text.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
@@ -41,6 +42,8 @@ function factsOf(workspace: Workspace): Span[][] {
     Progress: progress && `${progressBar(progress.done, progress.total)} ${progress.current ?? ''}`,
     'Last apply':
       lastApply && `${lastApply.result}, ${counts(lastApply)}, ${age(lastApply.finishedAt ?? lastApply.startedAt)} ago`,
+    'Approved by': lastApply && describeApprover(lastApply),
+    'Preview of': workspace.spec.forProvider.previewOf?.name,
     'Moved from': movedFrom,
     Unrecorded: unrecorded && listSome(unrecorded.map(({ address }) => address)),
   };

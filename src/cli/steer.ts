@@ -1,9 +1,23 @@
-import { CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../api/annotations.ts';
+import {
+  CANCEL,
+  FORGET,
+  IMPORT,
+  parseAddressedRequest,
+  parseImportRequest,
+  REPLACE,
+  splitImportRequest,
+} from '../api/annotations.ts';
+import { groupOf } from '../api/kinds.ts';
+import { wrapError } from '../common/errors.ts';
 import { listSome } from '../common/text.ts';
-import { PAUSED } from '../crossplane/annotations.ts';
+import { annotation as annotationOf, PAUSED, unhandledReconcileRequest } from '../crossplane/annotations.ts';
 import type { ConsentOptions } from './approve.ts';
+import type { Cluster } from './cluster.ts';
+import { unlessForbidden } from './cluster.ts';
+import { inTurns, type Pace, type Selection } from './fleet.ts';
 import { holdOf } from './hold.ts';
 import { hasFailed, isApplying, isAtRest, isPaused, reasonOf } from './predicates.ts';
+import type { Answer } from './request.ts';
 import { conclude, newToken, send, type WaitOptions, waitFor } from './request.ts';
 import type { Target } from './target.ts';
 
@@ -29,6 +43,16 @@ export async function resume(target: Target, options: WaitOptions): Promise<void
     throw new Error(`Workspace ${key} is paused by its empty spec.managementPolicies; set that to ["*"]`);
   const confirmation = isPaused(workspace) ? `Resumed ${key}.` : `Workspace ${key} was not paused.`;
   conclude(target, await send(target, { annotations: { [PAUSED]: null }, confirmation }, options));
+}
+
+/** Makes one of the three above a command on several Workspaces, which goes on past one that fails. */
+export function inTurnsWith(act: (target: Target, options: WaitOptions) => Promise<void>, deed: string) {
+  return (cluster: Cluster, targets: Target[], options: WaitOptions & Pace & Selection): Promise<void> =>
+    inTurns(cluster, targets, options, async (target) => {
+      if (act === reconcile && isPaused(target.workspace)) return 'is paused, and is left so';
+      await act(target, options);
+      return options.wait && !isPaused(target.workspace) ? (reasonOf(target.workspace) ?? deed) : deed;
+    });
 }
 
 export async function cancel(target: Target, options: WaitOptions & { force?: boolean }): Promise<void> {
@@ -77,6 +101,42 @@ async function actOn(
   if (terminal.canAsk && !options.yes) await terminal.confirm(question);
   const confirmation = `Asked to ${verb} ${listSome(addresses)} in ${key}.`;
   const answer = await send(target, { annotations: { [annotation]: value }, confirmation }, options);
+  concludeRequest(target, answer, annotation, verb);
+}
+
+export async function importResource(target: Target, address: string, id: string, options: WaitOptions): Promise<void> {
+  const value = `${newToken()}:${address}=${id}`;
+  const request = await wrapError(`cannot import "${address}"`, async () => parseImportRequest(value));
+  if (request.address !== address.trim()) throw new Error(`"${address}" is not the address of one resource`);
+  await requireNoOtherImport(target, request.address);
+  const confirmation = `Asked to import ${request.address} in ${target.key}.`;
+  const answer = await send(target, { annotations: { [IMPORT]: value }, confirmation }, options);
+  if (answer === 'handled' && hasFailed(target.workspace))
+    target.terminal.note(
+      `If the ID is wrong, import again. If the address is, first withdraw this import: ${withdrawal(target)}`,
+    );
+  concludeRequest(target, answer, IMPORT, 'import');
+}
+
+/** The annotation holds one import, and the resource of one that is overwritten would be made a second time. */
+async function requireNoOtherImport(target: Target, address: string): Promise<void> {
+  const [earlier] = splitImportRequest(annotationOf(target.workspace, IMPORT) ?? '').request.addresses;
+  if (!earlier || earlier === address) return;
+  const { workspace, history } = target;
+  const isSettled =
+    reasonOf(workspace) === 'NoChanges' && !isPaused(workspace) && !unhandledReconcileRequest(workspace);
+  if (!isSettled && !(await history.readResources().catch(unlessForbidden))?.addresses.includes(earlier))
+    throw new Error(
+      `the import of ${earlier} is not done, and only one can wait. To withdraw it: ${withdrawal(target)}`,
+    );
+}
+
+function withdrawal({ workspace: { apiVersion, metadata } }: Target): string {
+  const namespace = metadata.namespace ? ` -n ${metadata.namespace}` : '';
+  return `kubectl annotate workspaces.${groupOf({ apiVersion })} ${metadata.name}${namespace} --field-manager=operator ${IMPORT}-`;
+}
+
+function concludeRequest(target: Target, answer: Answer, annotation: string, verb: string): void {
   const request = holdOf(target.workspace).requests?.find((each) => each.annotation === annotation);
   if (answer === 'handled' && request?.state === 'Refused') throw new Error(`cannot ${verb}: ${request.message}`);
   conclude(target, answer, hasFailed(target.workspace) || request !== undefined);

@@ -14,9 +14,9 @@ export class Target {
   readonly key: string;
   #workspace: Workspace;
 
-  constructor(cluster: Cluster, workspace: Workspace) {
+  constructor(cluster: Cluster, workspace: Workspace, terminal = cluster.terminal) {
     this.cluster = cluster;
-    this.terminal = cluster.terminal;
+    this.terminal = terminal;
     this.history = cluster.store.historyOf(workspace);
     this.key = keyOf(workspace.metadata);
     this.#workspace = workspace;

@@ -10,10 +10,16 @@ export type Line = Span | Span[];
 
 export const styled = (style: Style | undefined, text: string): Span => ({ text, style });
 
+interface Sink {
+  write(content: string | Buffer): unknown;
+  isTTY?: boolean;
+  columns?: number;
+}
+
 export interface Streams {
   stdin: NodeJS.ReadStream;
-  stdout: NodeJS.WriteStream;
-  stderr: NodeJS.WriteStream;
+  stdout: Sink;
+  stderr: Sink;
   env: NodeJS.ProcessEnv;
 }
 
@@ -28,6 +34,12 @@ export class Terminal {
 
   get canAsk(): boolean {
     return Boolean(this.#streams.stdin.isTTY && this.#streams.stderr.isTTY);
+  }
+
+  /** A terminal whose results and remarks go to `write`, as plain text. */
+  divertedTo(write: (text: string) => void): Terminal {
+    const sink = { write: (content: string | Buffer) => write(String(content)) };
+    return new Terminal({ stdin: this.#streams.stdin, stdout: sink, stderr: sink, env: this.#streams.env });
   }
 
   /** Results, on standard output. */
@@ -75,7 +87,7 @@ export class Terminal {
     if (done || !/^y(es)?$/i.test(value.trim())) throw new Error('not confirmed; nothing was changed');
   }
 
-  #write(stream: NodeJS.WriteStream, lines: Line[]): void {
+  #write(stream: Sink, lines: Line[]): void {
     if (lines.length === 0) return;
     this.clearTransient();
     const hasColour = this.#isCapable(stream) && !this.#streams.env.NO_COLOR;
@@ -88,7 +100,7 @@ export class Terminal {
     stream.write(lines.map((line) => `${[line].flat().map(render).join('')}\n`).join(''));
   }
 
-  #isCapable(stream: NodeJS.WriteStream): boolean {
+  #isCapable(stream: Sink): boolean {
     return Boolean(stream.isTTY) && this.#streams.env.TERM !== 'dumb';
   }
 }

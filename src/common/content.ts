@@ -15,6 +15,23 @@ export async function* chunksOf(content: Content): AsyncGenerator<Buffer> {
   }
 }
 
+/** The content with each `text` in it replaced, also where one spans two chunks. */
+export async function* withReplaced(content: Content, text: string, replacement: string): AsyncGenerator<Buffer> {
+  const [sought, put] = [Buffer.from(text), Buffer.from(replacement)];
+  let rest = Buffer.alloc(0);
+  for await (const chunk of chunksOf(content)) {
+    rest = Buffer.concat([rest, chunk]);
+    for (let index = rest.indexOf(sought); index >= 0; index = rest.indexOf(sought)) {
+      yield Buffer.concat([rest.subarray(0, index), put]);
+      rest = rest.subarray(index + sought.length);
+    }
+    const settled = Math.max(rest.length - sought.length, 0);
+    yield rest.subarray(0, settled);
+    rest = rest.subarray(settled);
+  }
+  yield rest;
+}
+
 /** The SHA-256 of all that has been read through it. */
 export class Checksum {
   readonly #hash = createHash('sha256');

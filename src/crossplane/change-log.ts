@@ -9,6 +9,8 @@ export interface ChangeLogEntry {
   workspace: Workspace;
   operation: keyof typeof OPERATION_TYPES;
   error: string | undefined;
+  /** Goes into `additional_details`. */
+  audit: Record<string, string | boolean | undefined>;
   mask: (text: string) => string;
 }
 
@@ -56,7 +58,10 @@ export class ChangeLog {
 }
 
 /** A SendChangeLogRequest. The numbers are the fields of ChangeLogEntry. */
-async function encodeRequest({ workspace, operation, error, mask }: ChangeLogEntry, provider: string): Promise<Buffer> {
+async function encodeRequest(
+  { workspace, operation, error, audit, mask }: ChangeLogEntry,
+  provider: string,
+): Promise<Buffer> {
   const { fromJson, toBinary } = await import('@bufbuild/protobuf');
   const { BinaryWriter, WireType } = await import('@bufbuild/protobuf/wire');
   const { StructSchema, TimestampSchema, timestampNow } = await import('@bufbuild/protobuf/wkt');
@@ -75,6 +80,11 @@ async function encodeRequest({ workspace, operation, error, mask }: ChangeLogEnt
   );
   field(8).bytes(toBinary(StructSchema, fromJson(StructSchema, snapshot)));
   if (error) field(9).string(mask(error));
+  for (const [key, value] of Object.entries(audit).filter(([, value]) => value !== undefined)) {
+    field(10).fork();
+    field(1).string(key);
+    field(2).string(String(value)).join();
+  }
   return Buffer.from(writer.join().finish());
 }
 

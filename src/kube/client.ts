@@ -32,6 +32,13 @@ export interface Page<T> {
 
 export type Draft<T> = Omit<T, 'metadata'> & { metadata: ObjectName & Partial<Metadata> };
 
+interface WriteOptions {
+  /** A field that the kind does not have is an error, and is not dropped. */
+  strict?: boolean;
+  /** The API server validates and admits the write, and stores nothing. */
+  dryRun?: boolean;
+}
+
 export interface ClientOptions {
   userAgent: string;
   /** Who is recorded as the owner of written fields. By default the API server takes it from the user agent. */
@@ -76,6 +83,17 @@ export class KubeClient {
     }
   }
 
+  /** Whether the kind is installed. Anyone may ask this. */
+  async serves({ apiVersion, plural }: Resource): Promise<boolean> {
+    try {
+      const { resources } = await this.#call<{ resources: { name: string }[] }>('GET', groupPath(apiVersion));
+      return resources.some(({ name }) => name === plural);
+    } catch (error) {
+      if (hasCode(error, 404)) return false;
+      throw error;
+    }
+  }
+
   async *pages<T>(resource: Resource, selection: Selection): AsyncGenerator<Page<T>> {
     const headers = { accept: accepted(selection, 'PartialObjectMetadataList') };
     let next: string | undefined;
@@ -106,9 +124,8 @@ export class KubeClient {
     return items;
   }
 
-  /** With `strict`, a field that the kind does not have is an error, and is not dropped. */
-  create<T extends KubeObject>(resource: Resource, object: Draft<T>, { strict = false } = {}): Promise<T> {
-    const path = collectionPath(resource, object.metadata.namespace) + (strict ? '?fieldValidation=Strict' : '');
+  create<T extends KubeObject>(resource: Resource, object: Draft<T>, options: WriteOptions = {}): Promise<T> {
+    const path = collectionPath(resource, object.metadata.namespace) + queryOf(options);
     return this.#call('POST', path, typed(resource, object));
   }
 
@@ -128,8 +145,10 @@ export class KubeClient {
     return this.#call('PATCH', `${objectPath(resource, metadata)}/status`, operations, headers);
   }
 
-  merge<T>(resource: Resource, name: ObjectName, patch: object): Promise<T> {
-    return this.#call('PATCH', objectPath(resource, name), patch, { 'content-type': 'application/merge-patch+json' });
+  merge<T>(resource: Resource, name: ObjectName, patch: object, options: WriteOptions = {}): Promise<T> {
+    return this.#call('PATCH', objectPath(resource, name) + queryOf(options), patch, {
+      'content-type': 'application/merge-patch+json',
+    });
   }
 
   /** Succeeds if the object is already gone. With a resourceVersion, fails with 409 if it has changed. */
@@ -273,12 +292,21 @@ function typed({ apiVersion, kind }: Resource, object: object): object {
   return { apiVersion, kind, ...object };
 }
 
+function queryOf({ strict, dryRun }: WriteOptions): string {
+  const query = [strict && 'fieldValidation=Strict', dryRun && 'dryRun=All'].filter(Boolean).join('&');
+  return query && `?${query}`;
+}
+
 function accepted({ metadataOnly }: Selection, as: string): string {
   return metadataOnly ? `${JSON_TYPE};as=${as};g=meta.k8s.io;v=v1` : JSON_TYPE;
 }
 
+function groupPath(apiVersion: string): string {
+  return apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
+}
+
 function collectionPath({ apiVersion, plural }: Resource, namespace: string | undefined): string {
-  const root = apiVersion === 'v1' ? '/api/v1' : `/apis/${apiVersion}`;
+  const root = groupPath(apiVersion);
   return namespace === undefined ? `${root}/${plural}` : `${root}/namespaces/${segment(namespace)}/${plural}`;
 }
 

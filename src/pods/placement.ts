@@ -1,4 +1,5 @@
 import type { Urgency } from '../scheduler/priority-queue.ts';
+import { previewLimit } from '../scheduler/queue.ts';
 import type { PodState } from './runner-pod.ts';
 
 // Which Workspace runs in which Pod, and when a team gets another. Nothing here has an effect.
@@ -48,6 +49,7 @@ export interface PodFacts {
   team: string;
   teamNamespace: string;
   isTenantConfig: boolean;
+  isPreview?: boolean | undefined;
   state: PodState;
   /** Whether a Workspace waits for a Pod of its team. */
   isAwaited: boolean;
@@ -61,14 +63,20 @@ export interface PodFacts {
  * without a Pod takes one from another, or the two would keep taking it back.
  */
 export function limitFor<Pod extends PodFacts>(
-  { team, teamNamespace, isTenantConfig }: Pick<PodFacts, 'team' | 'teamNamespace' | 'isTenantConfig'>,
-  pods: Pod[],
+  {
+    team,
+    teamNamespace,
+    isTenantConfig,
+    isPreview = false,
+  }: Pick<PodFacts, 'team' | 'teamNamespace' | 'isTenantConfig' | 'isPreview'>,
+  all: Pod[],
   maxRunners: number,
 ): { limit: 'tenant' | 'all'; yielding: Pod | undefined } | undefined {
+  const pods = all.filter((pod) => Boolean(pod.isPreview) === isPreview);
   const ofTenant = pods.filter((pod) => isTenantConfig && pod.isTenantConfig && pod.teamNamespace === teamNamespace);
   const counted = pods.filter(({ state }) => state !== 'stuck');
   const isTenantFull = ofTenant.length >= MAX_TENANT_PODS;
-  if (!isTenantFull && counted.length < maxRunners) return undefined;
+  if (!isTenantFull && counted.length < (isPreview ? previewLimit(maxRunners) : maxRunners)) return undefined;
   const crowd = isTenantFull ? ofTenant : counted;
   const mayTake = !crowd.some((pod) => pod.team === team || pod.isMakingWay);
   const idle = crowd.filter(({ state, isAwaited }) => (state === 'idle' || state === 'stuck') && !isAwaited);

@@ -10,6 +10,7 @@ import { PODS } from '../kube/resources.ts';
 import type { PodReference } from '../runner/protocol/pod.ts';
 import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
 import type { Urgency } from '../scheduler/priority-queue.ts';
+import { previewLimit } from '../scheduler/queue.ts';
 import { backoffMs } from '../scheduler/timing.ts';
 import { limitFor, MAX_TENANT_PODS } from './placement.ts';
 import { PodRegistry, type PodSighting } from './registry.ts';
@@ -48,6 +49,7 @@ export interface PoolListeners {
 export interface PodRequest {
   directory: DirectoryName;
   config: TeamName['config'];
+  isPreview: boolean;
   runner: RunnerSpec;
   urgency: Urgency;
   /** The name of the Pod that it last ran in. */
@@ -113,11 +115,17 @@ export class RunnerPods {
    * Undefined if another session has the directory. If the team's Pods have no place, the Workspace keeps its turn until
    * `withdraw`, and the listeners hear when to ask again.
    */
-  async open({ directory, config, runner, ...request }: PodRequest): Promise<Session | Unavailable | undefined> {
+  async open({
+    directory,
+    config,
+    isPreview,
+    runner,
+    ...request
+  }: PodRequest): Promise<Session | Unavailable | undefined> {
     if (!this.#options.namespace)
       throw new NoRunner('its config has spec.runner, but the provider has no --runner-namespace');
     const image = runner.image || (await this.#defaultImage());
-    const [key, name] = [keyOf(directory.owner), { namespace: directory.owner.namespace, config }];
+    const [key, name] = [keyOf(directory.owner), { namespace: directory.owner.namespace, config, isPreview }];
     const template = templateFor(name, runner, image, this.#podOptions);
     const team = this.#teams.get(template.team) ?? new Team(name, template);
     for (const other of this.#teams.values()) if (other !== team) other.withdraw(key);
@@ -194,7 +202,8 @@ export class RunnerPods {
 
   #grow(team: Team, name: string): void {
     const { maxRunners, client, log } = this.#options;
-    const factsOf = ({ name: { namespace = '', config }, template }: Team) => ({
+    const factsOf = ({ name: { namespace = '', config, isPreview }, template }: Team) => ({
+      isPreview,
       team: template.team,
       teamNamespace: namespace,
       isTenantConfig: namespace !== '' && config.kind === 'ProviderConfig',
@@ -216,9 +225,12 @@ export class RunnerPods {
     const full = limitFor(factsOf(team), [...existing, ...coming], maxRunners);
     if (full) {
       full.yielding?.pod?.makeWay();
+      const allowed = team.name.isPreview
+        ? `${previewLimit(maxRunners)} Pods for previews`
+        : `${maxRunners} runner Pods`;
       const message =
         full.limit === 'all'
-          ? `all ${maxRunners} runner Pods that --max-runners allows are in use`
+          ? `all ${allowed} that --max-runners allows are in use`
           : `all ${MAX_TENANT_PODS} runner Pods that the ProviderConfigs of one namespace may have are in use`;
       team.limit = { message, isProblem: performance.now() - team.waitingSince > LIMIT_PATIENCE_MS };
       return;

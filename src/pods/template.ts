@@ -12,6 +12,7 @@ export const GROUP_LABEL = `${PREFIX}runner-group`;
 export const TEAM_LABEL = `${PREFIX}team`;
 export const NAMESPACE_LABEL = `${PREFIX}namespace`;
 export const APPLYING_LABEL = `${PREFIX}applying`;
+export const PREVIEW_LABEL = `${PREFIX}previews`;
 export const CONFIG_ANNOTATION = `${PREFIX}config`;
 export const TEMPLATE_ANNOTATION = `${PREFIX}template`;
 export const PROVIDER_ANNOTATION = `${PREFIX}provider-settings`;
@@ -34,6 +35,8 @@ export interface TeamName {
   /** Absent for cluster-scoped Workspaces. */
   namespace: string | undefined;
   config: { kind: string; name: string };
+  /** Previews run code that nobody has reviewed, so they are a team of their own. */
+  isPreview?: boolean | undefined;
 }
 
 /** What the provider's flags and environment contribute. */
@@ -58,16 +61,16 @@ export interface Template {
   podFor(name: string, secretName: string): { metadata: { name: string; namespace: string }; spec: object };
 }
 
-export function teamIdOf({ namespace, config }: TeamName, group: string): string {
-  return fingerprint(namespace, config.kind, config.name, group).slice(0, 16);
+export function teamIdOf({ namespace, config, isPreview }: TeamName, group: string): string {
+  return fingerprint(namespace, config.kind, config.name, group, ...(isPreview ? ['previews'] : [])).slice(0, 16);
 }
 
 export function templateFor(name: TeamName, runner: RunnerSpec, image: string, options: PodOptions): Template {
   const { maxPods = DEFAULT_MAX_PODS, ...spec } = runner;
-  const { namespace, config } = name;
+  const { namespace, config, isPreview } = name;
   const team = teamIdOf(name, options.group);
   const [hash, providerHash] = [fingerprint(canonicalJson(spec)), fingerprint(canonicalJson([image, options]))];
-  const prefix = [namespace, config.name]
+  const prefix = [isPreview && 'preview', namespace, config.name]
     .filter(Boolean)
     .join('-')
     .replace(/[^a-z0-9]/g, '-');
@@ -81,6 +84,7 @@ export function templateFor(name: TeamName, runner: RunnerSpec, image: string, o
       [GROUP_LABEL]: options.group,
       [TEAM_LABEL]: team,
       [NAMESPACE_LABEL]: namespace ?? '',
+      ...(isPreview && { [PREVIEW_LABEL]: 'true' }),
     },
     annotations: {
       ...spec.annotations,
@@ -95,7 +99,7 @@ export function templateFor(name: TeamName, runner: RunnerSpec, image: string, o
     team,
     hash,
     providerHash,
-    maxPods,
+    maxPods: isPreview ? 1 : maxPods,
     nameOf: (ordinal) => `${prefix.slice(0, MAX_NAME_PREFIX)}-${team}-${ordinal}`,
     podFor: (podName, secretName) => ({
       metadata: {

@@ -7,6 +7,7 @@ import {
   CONTAINER,
   idleMsIn,
   NAMESPACE_LABEL,
+  PREVIEW_LABEL,
   PROVIDER_ANNOTATION,
   SECRET_ANNOTATION,
   TEAM_LABEL,
@@ -42,6 +43,7 @@ export interface PodView extends PodReference {
   teamNamespace: string;
   /** Whether its config is one that a tenant can write. */
   isTenantConfig: boolean;
+  isPreview: boolean;
   template: string;
   providerHash: string;
   secretName: string;
@@ -84,6 +86,7 @@ export function viewOf({ metadata, status = {} }: Pod): PodView {
     team: labels[TEAM_LABEL] ?? '',
     teamNamespace: labels[NAMESPACE_LABEL] ?? '',
     isTenantConfig: Boolean(labels[NAMESPACE_LABEL] && annotations[CONFIG_ANNOTATION]?.startsWith('ProviderConfig/')),
+    isPreview: labels[PREVIEW_LABEL] === 'true',
     template: annotations[TEMPLATE_ANNOTATION] ?? '',
     providerHash: annotations[PROVIDER_ANNOTATION] ?? '',
     secretName: annotations[SECRET_ANNOTATION] ?? '',

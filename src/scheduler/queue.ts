@@ -21,6 +21,11 @@ export interface QueueOptions {
   run: (key: string, leaveSlot: () => void) => Promise<Rerun | undefined>;
 }
 
+/** Previews take nothing from a limit on real runs. They have one of their own beside it. */
+export function previewLimit(limit: number): number {
+  return Math.ceil(limit / 4);
+}
+
 /** Runs each key once at a time. Any number of requests during a run lead to one more. */
 export class WorkQueue {
   readonly #run: QueueOptions['run'];

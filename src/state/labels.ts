@@ -1,9 +1,10 @@
 import { fingerprint } from '../common/digest.ts';
 import { keyOf, type ObjectName } from '../kube/objects.ts';
 
-/** The type of the Secrets with plans and logs. Their label's value is `recordId`. */
-export const HISTORY_SECRET_TYPE = 'opentofu.upbound.io/history';
+/** The type and the label of the Secrets with plans and logs. The label's value is `recordId`. */
 export const HISTORY_LABEL = 'opentofu.upbound.io/history';
+/** On the list of a state's addresses. Scripts take a Secret with the other label for a run. */
+export const RESOURCES_LABEL = 'opentofu.upbound.io/resources';
 
 /** The type of records and their parts. */
 export const STORE_SECRET_TYPE = 'opentofu.upbound.io/store';

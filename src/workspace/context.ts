@@ -1,6 +1,8 @@
 import type { Logger } from 'pino';
+import type { Redactor } from '../common/masking/redactor.ts';
 import type { KubeClient } from '../kube/client.ts';
-import type { TofuClient } from '../runner/protocol/client.ts';
+import type { Policies } from '../policy/policies.ts';
+import type { StopSignals, TofuClient } from '../runner/protocol/client.ts';
 import type { DirectoryName, Session } from '../runner/protocol/runner.ts';
 import type { Store } from '../state/store.ts';
 import type { WorkspaceCache } from './model/cache.ts';
@@ -24,6 +26,7 @@ export interface Services extends ReportTargets {
   settings: Settings;
   client: KubeClient;
   store: Store;
+  policies: Policies;
   host: RunHost;
   log: Logger;
 }
@@ -37,9 +40,13 @@ export interface Context extends Omit<Managed, 'record'>, PlanPace {
   use(session: Session): TofuClient;
   /** Lets the next Workspace begin, since this reconcile runs no tofu in the controller. */
   leaveSlot(): void;
+  /** Those of every session. */
+  redactor: Redactor;
+  signals: StopSignals;
   client: KubeClient;
   host: RunHost;
   peers: Peers;
+  policies: Policies;
   recorder: RunRecorder;
   cache: WorkspaceCache;
 }

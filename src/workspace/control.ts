@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
-import { CANCEL } from '../api/annotations.ts';
+import { CANCEL, PREVIEW_TTL } from '../api/annotations.ts';
 import type { Workspace } from '../api/model.ts';
+import { expiryOf, isPreview } from '../api/preview.ts';
 import { formatDuration, LONGEST_TIMER_MS, parseDuration } from '../common/duration.ts';
 import { messageOf } from '../common/errors.ts';
 import { forwardAbort, Interruption } from '../common/interruption.ts';
@@ -12,6 +13,7 @@ import type { Services } from './context.ts';
 import { acceptCancel, cancelRequest } from './requests/tokens.ts';
 
 const CANCEL_RETRY_MS = 1000;
+const PREVIEW_GRACE_MS = 2000;
 
 /** All the ways in which a running reconcile is stopped: its timeout, a cancel, a handover and a shutdown. */
 export class ReconcileControl {
@@ -26,13 +28,21 @@ export class ReconcileControl {
   constructor(workspace: Workspace, { settings, store, log }: Services, shutdown: StopSignals) {
     const { metadata, spec } = workspace;
     const ownTimeoutMs = parseDuration(spec.forProvider.timeout ?? '');
-    this.timeoutMs = Math.min(ownTimeoutMs ?? settings.timeoutMs, LONGEST_TIMER_MS);
+    const limits: [name: string, ms: number][] = [
+      ownTimeoutMs ? ['forProvider.timeout', ownTimeoutMs] : ['--timeout', settings.timeoutMs],
+      [PREVIEW_TTL, Math.max((expiryOf(workspace) ?? Number.POSITIVE_INFINITY) - Date.now(), 0)],
+    ];
+    const [limit, limitMs] = limits.reduce((least, each) => (each[1] < least[1] ? each : least));
+    this.timeoutMs = Math.min(limitMs, LONGEST_TIMER_MS);
     this.log = log.child({ workspace: keyOf(metadata), uid: metadata.uid });
     this.#workspace = workspace;
     this.#store = store;
 
-    const timedOut = `timed out after ${formatDuration(this.timeoutMs)} (${ownTimeoutMs ? 'forProvider.timeout' : '--timeout'})`;
-    const timeout = setTimeout(() => this.#applies.abort(new Interruption('timeout', timedOut)), this.timeoutMs);
+    const timedOut = `timed out after ${formatDuration(this.timeoutMs)} (${limit})`;
+    const timeout = setTimeout(
+      () => this.#applies.abort(new Interruption('timeout', timedOut, this.#graceMs)),
+      this.timeoutMs,
+    );
     const links = [
       forwardAbort(shutdown.plans, this.#plans),
       forwardAbort(shutdown.applies, this.#applies),
@@ -42,6 +52,11 @@ export class ReconcileControl {
       clearTimeout(timeout);
       for (const unlink of links) unlink();
     });
+  }
+
+  /** A preview has no state to save, and others may be waiting for its slot. */
+  get #graceMs(): number | undefined {
+    return isPreview(this.#workspace) ? PREVIEW_GRACE_MS : undefined;
   }
 
   get uid(): string {
@@ -71,7 +86,7 @@ export class ReconcileControl {
 
   /** Drops a plan, but lets an apply finish under its claim. */
   handOver(): void {
-    this.#plans.abort(new Interruption('handover', 'another pod serves the Workspace now'));
+    this.#plans.abort(new Interruption('handover', 'another pod serves the Workspace now', this.#graceMs));
   }
 
   end(): void {

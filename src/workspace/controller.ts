@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import PQueue from 'p-queue';
 import { familyOf, WORKSPACE_KINDS } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import { messageOf } from '../common/errors.ts';
@@ -8,7 +9,7 @@ import { nameOf, type ObjectName } from '../kube/objects.ts';
 import type { StopSignals } from '../runner/protocol/client.ts';
 import type { QueueMetrics } from '../scheduler/metrics.ts';
 import type { Urgency } from '../scheduler/priority-queue.ts';
-import { type Rerun, WorkQueue } from '../scheduler/queue.ts';
+import { previewLimit, type Rerun, WorkQueue } from '../scheduler/queue.ts';
 import type { Shard } from '../scheduler/shard.ts';
 import { backoffMs, firstCheckDelayMs } from '../scheduler/timing.ts';
 import type { Services } from './context.ts';
@@ -35,6 +36,7 @@ export class WorkspaceController {
   readonly #options: ControllerOptions;
   readonly #index: WorkspaceIndex;
   readonly #queue: WorkQueue;
+  readonly #previewSlots: PQueue;
   readonly #cleanup: WorkdirCleanup;
   readonly #peers: Peers;
   /** Has an entry for each Workspace that we serve, and for no other. */
@@ -48,6 +50,7 @@ export class WorkspaceController {
     const kindIndex = (key: string): number => WORKSPACE_KINDS.indexOf(familyOf(nameOf(key)).workspace);
     const observer = queueMetrics.observer(WORKSPACE_KINDS.map(managedControllerName), settings.concurrency, kindIndex);
     this.#queue = new WorkQueue({ concurrency: settings.concurrency, observer, run: this.#run.bind(this) });
+    this.#previewSlots = new PQueue({ concurrency: previewLimit(settings.concurrency) });
     const handlers = { onChange: this.#onChange.bind(this), wake: this.#wake.bind(this) };
     this.#index = new WorkspaceIndex({
       client,
@@ -80,6 +83,7 @@ export class WorkspaceController {
     await Promise.all([
       once(stop.plans, 'abort').then(() => this.#queue.stop()),
       this.#index.watch(),
+      services.policies.watch(stop.plans, () => this.#onPolicyChange()),
       // A replica that cannot see the Workspaces yet must not take any from those that can.
       this.#index.listed().then(() => shard.join(reassignAll)),
       this.#queueUnfinished(),
@@ -92,7 +96,7 @@ export class WorkspaceController {
   }
 
   servedSummaries(): [string, Summary][] {
-    return this.#index.entries().filter(([key]) => this.#served.has(key));
+    return this.#index.entries().filter(([key, { isPreview }]) => this.#served.has(key) && !isPreview);
   }
 
   collectGarbage(): Promise<void> {
@@ -116,6 +120,12 @@ export class WorkspaceController {
     }
     if (before) this.#onGone(key, before.uid);
     if (now) this.#reassign(key, now);
+  }
+
+  #onPolicyChange(): void {
+    // A reconcile that is running may have read the policies already.
+    for (const [key, { waitsOnPolicies }] of this.#served)
+      if (waitsOnPolicies || this.#running.has(key)) this.#wake(key);
   }
 
   #onGone(key: string, uid: string): void {
@@ -183,6 +193,7 @@ export class WorkspaceController {
       const isClean = await this.#cleanup.cleanUp(key, servedUid);
       // Only now, since it may have come back meanwhile.
       const cache = this.#served.get(key);
+      if (cache && this.#index.get(key)?.isPreview) return await this.#reconcilePreview(key, cache, leaveSlot);
       if (cache) return await this.#reconcile(key, cache, leaveSlot);
       return isClean ? undefined : { urgency: 'check', afterMs: CLEANUP_RETRY_MS };
     } catch (error) {
@@ -192,6 +203,19 @@ export class WorkspaceController {
     } finally {
       // A reconcile that was dismissed while it ran may have asked for a Pod since.
       if (!this.#served.has(key)) this.#options.services.host.pods.withdraw(key);
+    }
+  }
+
+  /** Changes the slot of a real run for one of those that previews have. */
+  async #reconcilePreview(key: string, cache: WorkspaceCache, leaveSlot: () => void): Promise<Rerun | undefined> {
+    leaveSlot();
+    const leavePreviewSlot = await new Promise<() => void>(
+      (enter) => void this.#previewSlots.add(() => new Promise<void>((leave) => enter(leave))),
+    );
+    try {
+      return this.#options.stop.plans.aborted ? undefined : await this.#reconcile(key, cache, leavePreviewSlot);
+    } finally {
+      leavePreviewSlot();
     }
   }
 

@@ -6,6 +6,7 @@ import { DEFAULT_WORKSPACE, exists, type State } from '../runner/protocol/state.
 import { hasState, isDisposable } from '../state/record/record.ts';
 import { releaseObject } from '../state/transitions/ownership.ts';
 import { applyDestroy, removeState } from './apply/destroy.ts';
+import { listResources } from './apply/resources.ts';
 import type { Context } from './context.ts';
 import { waitForDependents } from './gates/dependencies.ts';
 import { admit } from './guards/admit.ts';
@@ -60,7 +61,10 @@ async function* destroy(context: Context, managed: Managed, module: ReadyModule)
   const result = needsDestroy
     ? yield* inStage('delete', applyDestroy(managed, module, context, state))
     : ((await waitForSuccessors(managed, context.peers)) ?? state);
-  if ('next' in result) return result;
+  if ('next' in result) {
+    await listResources(managed, module, context, state);
+    return result;
+  }
   if (managed.permissions.planOnly && exists(result) && !needsDestroy)
     return heldByPlanOnly('its state is not deleted yet');
   if (!(yield* inStage('delete', removeState(managed.record, module, result)))) return { next: 'retry' };

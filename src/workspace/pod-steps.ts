@@ -1,3 +1,4 @@
+import { isPreview } from '../api/preview.ts';
 import type { RunnerSpec } from '../api/runner-schema.ts';
 import { findCause, messageOf } from '../common/errors.ts';
 import { Failure } from '../crossplane/failure.ts';
@@ -22,7 +23,7 @@ import { collectLateRun } from './run/late-run.ts';
 const TOKEN_FILE = '/var/run/secrets/kubernetes.io/serviceaccount/token';
 
 /** Opens the Workspace's directory in a Pod of its team, or says how to wait for one. */
-export async function* openInPod(
+export async function* placeInPod(
   context: Context,
   { kind, metadata: { name } }: ResolvedConfig,
   runner: RunnerSpec,
@@ -31,11 +32,30 @@ export async function* openInPod(
   context.leaveSlot();
   const urgency = isSettled(workspace) ? 'check' : cache.failures > 0 ? 'retry' : 'change';
   const preferred = workspace.status?.atProvider?.runner;
-  const session = await host.pods.open({ directory, config: { kind, name }, runner, urgency, preferred });
+  const session = await host.pods.open({
+    directory,
+    config: { kind, name },
+    isPreview: isPreview(workspace),
+    runner,
+    urgency,
+    preferred,
+  });
   if (!session) return { next: 'soon' };
   if ('isProblem' in session) return yield* waitForTurn(context, session);
   const tofu = context.use(session);
   yield inStatus({ runner: session.inPod?.pod.name });
+  return tofu;
+}
+
+/** The same, for a Workspace that may have left a run in that Pod. */
+export async function* openInPod(
+  context: Context,
+  config: ResolvedConfig,
+  runner: RunnerSpec,
+): Steps<TofuClient | Outcome> {
+  const tofu = yield* placeInPod(context, config, runner);
+  if ('next' in tofu) return tofu;
+  const { session } = tofu;
   // Again, so that the record is no older than the directory.
   const { record } = await context.load();
   if (record.value.run && !record.value.run.ended) return { next: 'soon' };

@@ -1,7 +1,10 @@
+import { isPreview } from '../api/preview.ts';
 import { Failure } from '../crossplane/failure.ts';
+import { exists } from '../runner/protocol/state.ts';
 import { markAdmitted } from './apply/annotations.ts';
 import { converge, settle } from './apply/converge.ts';
 import { publishOutputs } from './apply/outputs.ts';
+import { listResources } from './apply/resources.ts';
 import type { Context } from './context.ts';
 import { finalize } from './finalize.ts';
 import { decide } from './gates/decide.ts';
@@ -19,12 +22,15 @@ import { accountForMove, defaultExternalName, endPendingMove, receiveState } fro
 import { noteMoves, requireNotMoved } from './moves/successors.ts';
 import { observe } from './plan/observe.ts';
 import { keepProposal, proposePlan } from './plan/proposal.ts';
+import { reconcilePreview } from './reconcile-preview.ts';
 import { recoverPreviousRun, stopAfterRun, withModule } from './shared-steps.ts';
 
 /** One reconcile of a Workspace. */
 export async function* reconcile(context: Context): Steps<Outcome> {
   const { workspace, permissions, peers } = context;
   if (permissions.paused) return yield* stopAfterRun(context, { synced: 'paused' });
+  if (isPreview(workspace))
+    return yield* workspace.metadata.deletionTimestamp ? finalize(context) : reconcilePreview(context);
   if (permissions.problem)
     return yield* stopAfterRun(context, { synced: new Failure('policies', permissions.problem) });
   if (workspace.metadata.deletionTimestamp) return yield* finalize(context);
@@ -49,9 +55,9 @@ async function* keepApplied(
   module: ReadyModule,
   waitingFor: Wait | undefined,
 ): Steps<Outcome> {
-  const { peers, client, recorder } = context;
+  const { peers, client, recorder, policies } = context;
   const observation = yield* observe(managed, module, context);
-  const { check, plan, state, replacing, failedChecks } = observation;
+  const { check, plan, state, replacing, importing, failedChecks } = observation;
   if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
   // The message of a check can quote a state that the guards deny this Workspace.
   yield inStatus({ failedChecks: undefined });
@@ -60,9 +66,11 @@ async function* keepApplied(
   yield* accountForMove(managed, peers);
   yield* inStage('annotate', markAdmitted(managed, state));
 
-  const proposal = yield* proposePlan(managed, module, plan, state);
+  const proposal = yield* proposePlan(managed, module, policies, observation);
+  if ('next' in proposal) return proposal;
   const input = yield* gatherDecisionInput(managed, module, { observation, proposal, waitingFor }, context);
   const action = decide(input);
+  if (action.type !== 'apply' || exists(state)) await listResources(managed, module, context, state);
   switch (action.type) {
     case 'absent':
       await keepProposal(managed, module, recorder, proposal);
@@ -79,6 +87,7 @@ async function* keepApplied(
         proposal,
         gates: input,
         replacing,
+        importing,
       });
   }
 }

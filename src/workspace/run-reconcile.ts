@@ -1,5 +1,6 @@
 import { familyOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
+import { isPreview } from '../api/preview.ts';
 import { Redactor } from '../common/masking/redactor.ts';
 import { pollIntervalMs } from '../crossplane/annotations.ts';
 import { permissionsOf } from '../crossplane/policies.ts';
@@ -30,7 +31,7 @@ export async function runReconcile(
   workspace: Workspace,
   { peers, cache, control, leaveSlot }: Pick<Context, 'peers' | 'cache' | 'leaveSlot'> & { control: ReconcileControl },
 ): Promise<Rerun | undefined> {
-  const { settings, client, store } = services;
+  const { settings, client, store, policies } = services;
   const { metadata, spec } = workspace;
   const { signals, timeoutMs, log } = control;
   const editor = new Editor(client, familyOf(metadata).workspace, workspace);
@@ -65,7 +66,7 @@ export async function runReconcile(
   };
 
   try {
-    if (!cache.wasReconciled) services.metrics.managed.reconcileBegan(workspace);
+    if (!cache.wasReconciled && !isPreview(workspace)) services.metrics.managed.reconcileBegan(workspace);
     cache.wasReconciled = true;
     const context = {
       workspace,
@@ -75,9 +76,12 @@ export async function runReconcile(
       directory: { uid: metadata.uid, owner: { namespace: metadata.namespace, name: metadata.name } },
       use,
       leaveSlot,
+      redactor,
+      signals,
       client,
       host,
       peers,
+      policies,
       recorder,
       pollMs,
       timeoutMs,
@@ -91,6 +95,8 @@ export async function runReconcile(
     await closeHistory(recorder, { before: workspace, after: editor.latest }, outcome, redactor);
     log.debug({ next: outcome.next, upToDate: outcome.upToDate?.reason }, 'reconciled');
 
+    cache.waitsOnPolicies =
+      outcome.upToDate?.reason === 'PolicyDenied' || editor.latest.status?.atProvider?.plan !== undefined;
     if (outcome.upToDate?.reason === 'NoChanges') cache.inSyncAt = Date.now();
     // After a failed apply the record says how long to wait, so the next reconcile comes at once and shows that.
     if (lastAttemptOf(record) !== attemptBefore) cache.failures = 0;

@@ -1,5 +1,6 @@
 import { wrapError } from '../common/errors.ts';
 import { ignoreUnlessOutage } from '../kube/client.ts';
+import type { AllowLists } from '../policy/engine/allow-lists.ts';
 import type { TofuClient } from '../runner/protocol/client.ts';
 import { hasState } from '../state/record/record.ts';
 import { dropRecorded } from '../state/transitions/runs.ts';
@@ -12,9 +13,11 @@ import { inStage, inStatus, type Steps } from './model/findings.ts';
 import { isOvertaken } from './model/last-state.ts';
 import type { Managed } from './model/managed.ts';
 import type { Outcome, Verdict } from './model/outcome.ts';
+import { isSettled } from './model/predicates.ts';
 import { flushState } from './module/flush-state.ts';
 import { type PreparedModule, prepareModule, waitForMemory } from './module/prepare.ts';
 import { foundIn, type ReadyModule, restoreState } from './module/restore-state.ts';
+import { ifAllowed, subjectOf } from './plan/policies.ts';
 import { attachInPod, explainMissingToken, handleRunnerError, openInPod, requireLastingState } from './pod-steps.ts';
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
@@ -29,6 +32,12 @@ import { waitForRun } from './run/takeover.ts';
 export interface Recovered {
   managed: Managed;
   tofu: TofuClient;
+}
+
+/** What administrators have set for a module. */
+interface Setting {
+  config: ResolvedConfig;
+  allowLists: AllowLists[];
 }
 
 type Work = (module: ReadyModule) => Steps<Outcome>;
@@ -78,30 +87,42 @@ async function* flush(managed: Managed, { session }: TofuClient): Steps<Outcome 
 }
 
 /** Runs `work` on the module, in the controller or in a runner Pod, as its config says. */
-export async function* withModule(context: Context, { managed, tofu }: Recovered, work: Work): Steps<Outcome> {
+export async function* withModule(context: Context, recovered: Recovered, work: Work): Steps<Outcome> {
+  const { workspace, policies, cache } = context;
+  // A drift check asks the API server nothing here. Whatever it finds to change is judged by the current policies.
+  const isCheck = isSettled(workspace) && cache.failures === 0;
+  const subject = subjectOf(workspace);
+  const { allowLists } = yield* inStage('connect', isCheck ? policies.lastSeen(subject) : policies.current(subject));
+  return yield* ifAllowed(workspace, allowLists, recovered.tofu.redactor, () =>
+    inPlace(context, recovered, (placed, config) => runModule(context, placed, { config, allowLists }, work)),
+  );
+}
+
+async function* inPlace(
+  context: Context,
+  { managed, tofu }: Recovered,
+  run: (placed: Recovered, config: ResolvedConfig) => Steps<Outcome>,
+): Steps<Outcome> {
   const reading = wrapError('cannot get provider config', () => readConfig(managed, context.client));
   const config = yield* inStage('connect', reading);
   const runner = context.host.pods.runnerFor(config.spec);
   if (!runner) {
     yield inStatus({ runner: undefined });
-    return yield* runModule(context, { managed, tofu }, config, work);
+    return yield* run({ managed, tofu }, config);
   }
   try {
     const inPod = yield* inStage('connect', openInPod(context, config, runner));
     if ('next' in inPod) return inPod;
-    return (
-      (yield* inStage('connect', flush(managed, inPod))) ??
-      (yield* runModule(context, { managed, tofu: inPod }, config, work))
-    );
+    return (yield* inStage('connect', flush(managed, inPod))) ?? (yield* run({ managed, tofu: inPod }, config));
   } catch (error) {
     return yield* handleRunnerError(context, tofu, error);
   }
 }
 
 /** Gets the module and its state ready, deals with what a failed run left and with a forget, and then runs `work`. */
-async function* runModule(context: Context, recovered: Recovered, config: ResolvedConfig, work: Work): Steps<Outcome> {
+async function* runModule(context: Context, recovered: Recovered, setting: Setting, work: Work): Steps<Outcome> {
   const { managed, tofu } = recovered;
-  const prepared = yield* inStage('connect', prepare(context, recovered, config));
+  const prepared = yield* inStage('connect', prepare(context, recovered, setting));
   if (isOvertaken(managed.workspace, managed.editor.latest)) return { next: 'again' };
   try {
     const module = yield* inStage('connect', restoreState(managed, prepared));
@@ -119,14 +140,14 @@ async function* runModule(context: Context, recovered: Recovered, config: Resolv
 async function* prepare(
   { client, peers, host }: Context,
   { managed, tofu }: Recovered,
-  config: ResolvedConfig,
+  { config, allowLists }: Setting,
 ): Steps<PreparedModule> {
   const { session, redactor } = tofu;
   yield* waitForMemory(tofu, 'plan');
   const inputs = await gatherInputs(managed, config, { client, store: peers.store, session }, redactor, host.log);
   let prepared: PreparedModule;
   try {
-    prepared = yield* prepareModule(managed, tofu, inputs);
+    prepared = yield* prepareModule(managed, tofu, inputs, allowLists);
   } catch (error) {
     throw explainInitLock(session.inPod ? explainMissingToken(error, config.spec.runner) : error);
   }

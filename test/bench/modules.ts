@@ -22,9 +22,22 @@ resource "time_static" "created" {}
 output "name" { value = random_pet.name.id }
 `;
 
-const SERVICES = ['ec2', 'events', 'iam', 'logs', 's3', 's3control', 'secretsmanager', 'sns', 'ssm', 'sts'];
+const SERVICES = [
+  'dynamodb',
+  'sqs',
+  'ec2',
+  'events',
+  'iam',
+  'logs',
+  's3',
+  's3control',
+  'secretsmanager',
+  'sns',
+  'ssm',
+  'sts',
+];
 
-/** The AWS provider, with every service that a module here uses on moto. */
+/** The AWS provider, with every service that a module here uses on moto. Any other meets a proxy that is not there. */
 export function awsProvider(endpoint: string): string {
   return `terraform {
   required_providers {
@@ -35,6 +48,7 @@ provider "aws" {
   region                      = "us-east-1"
   access_key                  = "bench"
   secret_key                  = "bench"
+  https_proxy                 = "http://127.0.0.1:1"
   s3_use_path_style           = true
   skip_credentials_validation = true
   skip_metadata_api_check     = true

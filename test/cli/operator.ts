@@ -1,4 +1,4 @@
-import { symlinkSync } from 'node:fs';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { split } from 'shlex';
@@ -8,6 +8,9 @@ import { ensureTools, eventually, providerExecutable, type Scope, type TestClust
 interface RunOptions {
   input?: string | Buffer;
   onOutput?: (text: string) => void;
+  onStart?: (child: { kill(signal: NodeJS.Signals): unknown }) => void;
+  /** The arguments are kubectl's own. */
+  asKubectl?: boolean;
 }
 
 /** A person with kubectl and the built plugin on their PATH, and nothing else. */
@@ -27,7 +30,16 @@ export class Operator {
     this.name = name;
     this.kubeconfig = cluster.kubeconfig;
     this.#home = cluster.tempDirectory();
-    symlinkSync(join(dirname(providerExecutable()), 'kubectl-tofu.js'), join(this.#home, 'kubectl-tofu'));
+    for (const program of ['kubectl-tofu', 'kubectl_complete-tofu'])
+      symlinkSync(join(dirname(providerExecutable()), 'kubectl-tofu.js'), join(this.#home, program));
+  }
+
+  /** From now on they are that user. */
+  become(user: string): void {
+    const config = JSON.parse(readFileSync(this.#cluster.kubeconfig, 'utf8'));
+    config.users[0].user.as = user;
+    this.kubeconfig = join(this.#home, 'kubeconfig');
+    writeFileSync(this.kubeconfig, JSON.stringify(config));
   }
 
   /** Applies the Workspace, as a commit would. */
@@ -87,12 +99,19 @@ export class Operator {
     return this.run(split(line));
   }
 
-  async run(args: string[], { input = '', onOutput }: RunOptions = {}) {
+  async run(args: string[], { input = '', onOutput, onStart, asKubectl }: RunOptions = {}) {
     const { kubectl } = await ensureTools(['kubectl']);
     const PATH = [this.#home, dirname(process.execPath)].join(delimiter);
     const env = { KUBECONFIG: this.kubeconfig, HOME: this.#home, PATH };
-    const child = execa(kubectl, ['tofu', ...args], { input, env, extendEnv: false, all: true, reject: false });
+    const child = execa(kubectl, asKubectl ? args : ['tofu', ...args], {
+      input,
+      env,
+      extendEnv: false,
+      all: true,
+      reject: false,
+    });
     child.stdout.on('data', (chunk) => onOutput?.(String(chunk)));
+    onStart?.(child);
     const result = await child;
     if (!args.includes('--show-sensitive') && !args.includes('pull')) this.screen.push(result.all);
     return result;

@@ -32,7 +32,7 @@ describe('the package manager', () => {
     await revision.untilCondition('RevisionHealthy', 'True');
 
     const states = await cluster.kubectl(['get', 'managedresourcedefinitions', '-ojsonpath={.items[*].spec.state}']);
-    expect(states.stdout).toBe('Inactive Inactive');
+    expect(states.stdout).toBe('Inactive Inactive Inactive');
     expect(await ourCrds()).toEqual(Array(5).fill(expect.stringMatching(/providerconfig/)));
   });
 
@@ -40,7 +40,7 @@ describe('the package manager', () => {
     await installation.apply('install/activation.yaml');
     await installation.served(WORKSPACE_API, 'Workspace');
     await installation.served('opentofu.upbound.io/v1beta1', 'Workspace');
-    expect(await ourCrds()).toHaveLength(7);
+    expect(await ourCrds()).toHaveLength(8);
   });
 
   test('accepts the Configuration package', async () => {

@@ -27,6 +27,7 @@ test('the CRDs have the names, scopes and columns of the original, and two more 
     'providerconfigs.opentofu.m.upbound.io': `Namespaced ${config}`,
     'clusterproviderconfigs.opentofu.m.upbound.io': `Cluster ${config}`,
     'providerconfigusages.opentofu.m.upbound.io': `Namespaced ${usage}`,
+    'planpolicies.opentofu.m.upbound.io': 'Cluster crossplane,opentofu,provider READY,AGE,PROBLEM status',
   });
 });
 
@@ -55,7 +56,11 @@ describe.each(scopes)('$name scope', (scope) => {
     expect(spec.providerConfigRef).toEqual({ name: 'default', ...(scope.namespaced && { kind }) });
     expect(spec.deletionPolicy).toBe(scope.namespaced ? undefined : 'Delete');
     expect((await config.get()).spec).toEqual({ pluginCache: true });
-    expect(await cluster.api.list(`/api/v1/namespaces/${tenant.namespace}/secrets`)).toEqual([]);
+    expect(
+      await cluster.api.list(
+        `/api/v1/namespaces/${tenant.namespace}/secrets?labelSelector=!opentofu.upbound.io/resources`,
+      ),
+    ).toEqual([]);
 
     const [usage] = await tenant.usages();
     expect(usage.metadata.labels).toEqual({

@@ -60,7 +60,7 @@ test('starts before its role is bound and with a CRD missing, and takes up each 
   );
 });
 
-test('serves the metrics that dashboards know, with no label for a Workspace', async () => {
+test('serves the metrics that dashboards know, and names only a Workspace that needs attention', async () => {
   const provider = await cluster.startProvider({ args: SERVING });
   const tenant = await cluster.tenant(namespacedScope);
   const file = join(cluster.tempDirectory(), 'file');
@@ -111,7 +111,10 @@ test('serves the metrics that dashboards know, with no label for a Workspace', a
     ]) {
       expect(value(series), series).toBeGreaterThan(0);
     }
-    expect(body).not.toContain(tenant.namespace);
+    const naming = body.split('\n').filter((line) => line.includes(tenant.namespace));
+    expect(naming).toEqual([
+      expect.stringMatching(/^opentofu_workspace_attention.*reason="(ReconcileError|ApplyFailed)"/),
+    ]);
   });
 });
 

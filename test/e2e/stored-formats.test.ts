@@ -10,12 +10,13 @@ import { viewOf } from '../../src/pods/view.ts';
 import { event, RESULTS } from '../../src/runner/remote/answers.ts';
 import { Layout } from '../../src/runner/workdir/layout.ts';
 import { Workdir } from '../../src/runner/workdir/workdir.ts';
+import { encodeResources } from '../../src/state/resource-list.ts';
 import { Store } from '../../src/state/store.ts';
 import { isUsed } from '../../src/state/transitions/requests.ts';
 import { noteRunDead } from '../../src/state/transitions/runs.ts';
 import { lastAppliedInputs } from '../../src/workspace/inputs/snapshot.ts';
 import { ownershipOf } from '../../src/workspace/model/ownership.ts';
-import { providerNamespace, useCluster } from '../support/index.ts';
+import { objectPath, providerNamespace, useCluster } from '../support/index.ts';
 import { localStateIn } from '../support/local-state.ts';
 import { STORE_PATH } from '../support/records.ts';
 
@@ -147,6 +148,18 @@ test('a history of version 1 opens whole, and a later one is refused', async () 
 
   await history.write({ ...runs[0], summary: { ...runs[0].summary, version: 2 } });
   await expect(history.runs()).rejects.toThrow('has format version 2');
+});
+
+test('a list of resources of version 1 opens whole, and a later one is refused', async () => {
+  const workspace = { apiVersion: 'opentofu.m.upbound.io/v1beta1', kind: 'Workspace', metadata: { ...NAME, uid: UID } };
+  const history = (await storeWith('resources-v1.json')).historyOf(workspace);
+  const addresses = ['terraform_data.a', 'module.b.terraform_data.c["d"]'];
+  expect(await history.readResources()).toEqual({ addresses, omitted: 0 });
+
+  const stored = JSON.parse(readFileSync('test/fixtures/resources-v1.json', 'utf8'));
+  expect(encodeResources(addresses)).toEqual(stored.data);
+  await cluster.api.patch(objectPath(stored), { stringData: { 'resources.json': '{"version":2}' } });
+  await expect(history.readResources()).rejects.toThrow('has format version 2');
 });
 
 test("a directory's notes of version 1 open whole, and later ones are refused", async () => {

@@ -16,6 +16,9 @@ afterAll(() => sandbox.dispose());
 const gvk = 'opentofu.m.upbound.io/v1beta1, Kind=Workspace';
 const gauge = (name, labels = '') => `${name}{gvk="${gvk}"${labels}}`;
 const withReason = (reason) => gauge('opentofu_workspaces', `,reason="${reason}"`);
+const attention = (reason) =>
+  gauge('opentofu_workspace_attention', `,workspace_namespace="shop",workspace="db",reason="${reason}"`);
+const STUCK = ['StateLocked', 'StateMissing', 'StateConflict', 'Interrupted', 'RetriesExhausted'];
 const longestPass = 'workqueue_longest_running_processor_seconds{name="managed/workspace.opentofu.m.upbound.io"}';
 
 /** What one replica reports when its five Workspaces are well. */
@@ -31,7 +34,7 @@ const healthy = {
   [longestPass]: 0,
 };
 
-/** Each `change` is reported by both of two replicas, so the summaries have twice its count. */
+/** Each `change` is reported by both of two replicas, so a summary with a count has twice its value. */
 const faults = [
   {
     alert: 'TofuWorkspacesUnready',
@@ -45,44 +48,24 @@ const faults = [
     minutes: 30,
     summary: '2 Workspaces are failing or paused. Their Synced condition says why.',
   },
-  {
-    alert: 'TofuWorkspacesApplyFailed',
-    change: { [gauge('opentofu_workspaces_apply_failed')]: 1, [withReason('AwaitingApproval')]: 1 },
-    minutes: 15,
-    summary: 'The last apply or destroy of 2 Workspaces failed. Their Synced condition has the error.',
-  },
-  {
-    alert: 'TofuWorkspacesUnrecorded',
-    change: { [gauge('opentofu_workspaces_unrecorded')]: 1 },
-    minutes: 5,
-    summary: '2 Workspaces may have made resources that no state has. See status.atProvider.unrecorded.',
-  },
-  {
-    alert: 'TofuWorkspacesChecksFailing',
-    change: { [gauge('opentofu_workspaces_failed_checks')]: 1 },
-    minutes: 30,
-    summary: '2 Workspaces have check blocks that fail. See status.atProvider.failedChecks.',
-  },
-  ...['Drifted', 'NotConverging'].map((reason) => ({
-    alert: 'TofuWorkspacesDrifted',
-    change: { [withReason(reason)]: 1 },
-    minutes: 30,
-    labels: { gvk, reason, severity: 'warning' },
-    summary: `2 Workspaces differ from their modules: ${reason}.`,
-  })),
-  ...['StateLocked', 'StateMissing', 'StateConflict', 'Interrupted', 'RetriesExhausted'].map((reason) => ({
-    alert: 'TofuWorkspacesStuck',
-    change: { [withReason(reason)]: 1 },
-    minutes: 15,
-    labels: { gvk, reason, severity: 'critical' },
-    summary: `2 Workspaces wait for an operator: ${reason}.`,
-  })),
-  {
-    alert: 'TofuWorkspacesStuckDeleting',
-    change: { [gauge('opentofu_workspaces_deleting')]: 1 },
-    minutes: 60,
-    summary: '2 deleted Workspaces are still there.',
-  },
+  ...[
+    ['ApplyFailed', ['ApplyFailed'], 15, 'has failed to apply. Its Synced condition has the error.'],
+    ['Unrecorded', ['Unrecorded'], 5, 'may have made resources that no state has.'],
+    ['ChecksFailing', ['CheckFailed'], 30, 'has check blocks that fail.'],
+    ['Drifted', ['Drifted', 'NotConverging'], 30, 'differs from its module: REASON.'],
+    ['Denied', ['PolicyDenied'], 15, 'is denied by a PlanPolicy.'],
+    ['Failing', ['ReconcileError', 'WaitingForRunner'], 30, 'cannot be planned: REASON.'],
+    ['Stuck', STUCK, 15, 'waits for an operator: REASON.', 'critical'],
+    ['StuckDeleting', ['Deleting'], 60, 'is deleted, and is still there.'],
+  ].flatMap(([name, reasons, minutes, summary, severity = 'warning']) =>
+    reasons.map((reason) => ({
+      alert: `TofuWorkspaces${name}`,
+      change: { [attention(reason)]: 1 },
+      minutes,
+      labels: { gvk, workspace_namespace: 'shop', workspace: 'db', reason, severity },
+      summary: `Workspace shop/db ${summary.replace('REASON', reason)}`,
+    })),
+  ),
   {
     alert: 'TofuRunStuck',
     change: { [longestPass]: 1860 },
@@ -143,7 +126,7 @@ test("nothing fires for Workspaces that work or wait as they were told to, or fo
   const reasons = ['Planning', 'Applying', 'AwaitingApproval', 'OutsideWindow', 'WaitingForDependency', 'PlanOnly'];
   const bucket = '{gvk="s3.aws.upbound.io/v1beta1, Kind=Bucket"}';
   const change = {
-    ...Object.fromEntries(reasons.map((reason) => [withReason(reason), 1])),
+    ...Object.fromEntries(reasons.map((reason) => [attention(reason), 1])),
     [longestPass]: 1200,
     [`crossplane_managed_resource_exists${bucket}`]: 1,
     [`crossplane_managed_resource_ready${bucket}`]: 0,

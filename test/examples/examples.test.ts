@@ -13,6 +13,7 @@ test.each(filesWithOurKinds)('the API server accepts our kinds in %s', async (fi
   for (const manifest of readExample(file).filter(isOurs)) {
     // The owner that `crossplane render` writes has no UID.
     const metadata = { ...manifest.metadata, ownerReferences: undefined };
+    if (metadata.namespace) await cluster.createNamespace(metadata.namespace).catch(() => {});
     const path = `${collectionPath(manifest.apiVersion, manifest.kind, metadata.namespace)}?dryRun=All&fieldValidation=Strict`;
     await expect(cluster.api.text('POST', path, { ...manifest, metadata })).resolves.toContain(metadata.name);
   }
@@ -51,7 +52,9 @@ test('the alerts use only metrics that the provider serves', async () => {
   release();
 
   const { spec } = firstOf<{ spec: { groups: { rules: { expr: string }[] }[] } }>('monitoring/alerts.yaml');
-  const used = spec.groups.flatMap(({ rules }) => rules.flatMap(({ expr }) => expr.match(/[a-z]+(_[a-z]+)+/g) ?? []));
+  const used = spec.groups.flatMap(({ rules }) =>
+    rules.flatMap(({ expr }) => expr.replace(/by \(.*?\)/, '').match(/[a-z]+(_[a-z]+)+/g) ?? []),
+  );
   expect(used).not.toEqual([]);
   for (const name of used) expect(served).toContain(`# TYPE ${name} `);
 });

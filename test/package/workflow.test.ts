@@ -9,16 +9,19 @@ import { ensurePackagingTool } from './tools.ts';
 
 const cwd = join(projectRoot, '.github/workflows');
 
-test.each(readdirSync(cwd))('actionlint accepts %s', async (name) => {
-  // Otherwise the result would depend on which other linters happen to be on PATH.
-  const args = ['-shellcheck=', '-pyflakes=', name];
-  const { all, exitCode } = await execa(await ensurePackagingTool('actionlint'), args, {
-    cwd,
-    all: true,
-    reject: false,
-  });
-  expect({ all, exitCode }).toEqual({ all: '', exitCode: 0 });
-});
+test.each([...readdirSync(cwd), '../../examples/previews/github-workflow.yml'])(
+  'actionlint accepts %s',
+  async (name) => {
+    // Otherwise the result would depend on which other linters happen to be on PATH.
+    const args = ['-shellcheck=', '-pyflakes=', name];
+    const { all, exitCode } = await execa(await ensurePackagingTool('actionlint'), args, {
+      cwd,
+      all: true,
+      reject: false,
+    });
+    expect({ all, exitCode }).toEqual({ all: '', exitCode: 0 });
+  },
+);
 
 test("the workflow tests each tofu that the image ships, and the tests run the image's Node", () => {
   const dockerfile = readFileSync(join(projectRoot, 'Dockerfile'), 'utf8');

@@ -22,7 +22,7 @@ describe('crds/', () => {
         ...undescribed(field, `${path}.${name}`),
       ]);
     const files = Object.entries(crdFiles());
-    expect(files).toHaveLength(7);
+    expect(files).toHaveLength(8);
     expect(
       files.flatMap(([name, text]) => undescribed(parse(text).spec.versions[0].schema.openAPIV3Schema, name)),
     ).toEqual([]);

@@ -29,6 +29,15 @@ test.for([
   expect(relief && `${relief.action} ${relief.run.name}`).toBe(expected);
 });
 
+test('a preview makes way as soon as a real run would have to wait', () => {
+  const [real, preview] = [{ share: 0.6 }, { share: 0.1, makesWay: true }];
+  expect([0.74, 0.75, 0.9].map((share) => reliefFor(share, [real, preview])?.run)).toEqual([
+    undefined,
+    preview,
+    preview,
+  ]);
+});
+
 const V2 = 'anon 100\nfile 9000\nshmem 20\nanon_thp 64\nslab_unreclaimable 3\n';
 const V1 = 'rss 1\ntotal_cache 9000\ntotal_rss 100\ntotal_rss_huge 64\ntotal_shmem 23\n';
 

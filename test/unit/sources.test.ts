@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { archiveType, parseAddress, urlOf } from '../../src/common/module-address.ts';
 import { proxyFor } from '../../src/common/proxy.ts';
-import { archiveType, parseAddress, urlOf } from '../../src/runner/source/address.ts';
 import { blocksOf } from '../../src/runner/source/checks.ts';
 import { metaAddress } from '../../src/runner/source/forwarding.ts';
 import { formatLogin, parseLogins } from '../../src/runner/source/git-credentials.ts';

@@ -4,7 +4,7 @@ import { encodedForms, printedForms } from './forms.ts';
 import { Matcher } from './matcher.ts';
 import { valuesInFile, valuesInJson } from './values.ts';
 
-const MASK = '***';
+export const MASK = '***';
 
 /** Of a longer file, the forms of its lines are enough. */
 const MAX_QUOTED_LENGTH = 16_384;

@@ -19,7 +19,7 @@ export interface MemoryUser {
 /** One session's part of the container's memory. */
 export interface MemoryShare {
   /** Both wait until there is room. */
-  beginPlan(signal: AbortSignal): Promise<void>;
+  beginPlan(signal: AbortSignal, isPreview?: boolean): Promise<void>;
   beginApply(signal: AbortSignal): Promise<void>;
   end(): void;
 }
@@ -28,6 +28,7 @@ interface Run extends MemoryUser {
   phase: 'waiting' | 'planning' | 'applying';
   isInterrupted: boolean;
   isMarked: boolean;
+  isPreview?: boolean | undefined;
   /** Until then, it keeps other runs from starting. */
   aloneUntil: number;
 }
@@ -63,11 +64,12 @@ export class MemoryGuard {
   shareFor(user: MemoryUser): MemoryShare {
     const run: Run = { ...user, phase: 'waiting', isInterrupted: false, isMarked: false, aloneUntil: 0 };
     return {
-      beginPlan: async (signal) => {
+      beginPlan: async (signal, isPreview) => {
         if (!this.#cgroup) return;
+        run.isPreview = isPreview;
         if (existsSync(join(run.scratch, MARK.name))) this.#dueAlone.set(run.directory, 0);
         this.#runs.add(run);
-        if (this.#dueAlone.has(run.directory)) await this.#waitToRunAlone(run, signal);
+        if (this.#dueAlone.has(run.directory) && !isPreview) await this.#waitToRunAlone(run, signal);
         await this.#begin(run, 'planning', signal);
       },
       beginApply: async (signal) => this.#cgroup && this.#begin(run, 'applying', signal),
@@ -140,6 +142,7 @@ export class MemoryGuard {
         share: bytes / limitBytes,
         isApplying: run.phase === 'applying',
         isInterrupted: run.isInterrupted,
+        makesWay: run.isPreview && [...this.#runs].some(({ isPreview }) => !isPreview),
       };
     });
     const relief = reliefFor(share, usages);
@@ -160,7 +163,9 @@ export class MemoryGuard {
     // A small plan that only had to make way does not need the container for itself.
     if (!isApplying && bytes > limitBytes / 8) this.#dueAlone.set(run.directory, 0);
     const remedy =
-      runs.length > 1 ? 'raise that, or lower --max-reconcile-rate' : 'this run needs more by itself, so raise that';
+      this.#runs.size > 1
+        ? 'raise that, or lower --max-reconcile-rate'
+        : 'this run needs more by itself, so raise that';
     const why = `the provider was about to reach ${this.#limit()} (${remedy})`;
     run.interrupt(
       isApplying ? 'apply' : 'plan',

@@ -11,6 +11,8 @@ const KILL_AT = 0.97;
 export interface Usage {
   isApplying: boolean;
   isInterrupted: boolean;
+  /** It is a preview, and a real run is at work or waits. */
+  makesWay?: boolean | undefined;
   /** Of the limit, for all its processes. */
   share: number;
 }
@@ -27,6 +29,8 @@ export function reliefFor<Run extends Usage>(
   const byDispensability = runs
     .filter((run) => run.share > 0)
     .sort((a, b) => Number(a.isApplying) - Number(b.isApplying) || b.share - a.share);
+  const preview = byDispensability.find(({ makesWay, isInterrupted }) => makesWay && !isInterrupted);
+  if (preview && isNearLimit(share)) return { action: 'interrupt', run: preview };
   const [first] = byDispensability;
   if (first?.isInterrupted && share >= KILL_AT) return { action: 'kill', run: first };
   const run = byDispensability.find(({ isInterrupted }) => !isInterrupted);

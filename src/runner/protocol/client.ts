@@ -1,11 +1,12 @@
 import type { Content } from '../../common/content.ts';
 import { wrapError } from '../../common/errors.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
+import type { RuleSet, Violation } from '../../policy/engine/rules.ts';
 import type { RunnerEvent, Stream } from './events.ts';
-import type { BackendChange, ModuleInfo, ModuleSpec } from './module.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from './plan.ts';
-import type { Execution, ExecutionResult, ExecutionSignals } from './run.ts';
-import type { Session } from './runner.ts';
+import type { BackendChange, ModuleInfo, ModuleSpec, PreviewInfo, StateOrigin } from './module.ts';
+import type { DestroyPlan, MarkedPlan, Plan, PlanKey, PlanRequest, PlanResult } from './plan.ts';
+import type { Execution, ExecutionResult, ExecutionSignals, StateCommand } from './run.ts';
+import type { Phase, Session } from './runner.ts';
 import type { State } from './state.ts';
 
 /** How a reconcile is told to stop. */
@@ -37,12 +38,21 @@ export class TofuClient {
     this.#onEvent = onEvent;
   }
 
-  waitForRoom(phase: 'plan' | 'apply'): Promise<void> {
+  waitForRoom(phase: Phase): Promise<void> {
     return this.#follow(this.session.waitForRoom(phase, this.signals.plans));
   }
 
   prepare(spec: ModuleSpec, onEvent: (event: RunnerEvent) => void): Promise<ModuleInfo> {
     return this.#follow(this.session.prepare(spec, this.signals.plans), onEvent);
+  }
+
+  preparePreview(
+    spec: ModuleSpec,
+    origin: StateOrigin,
+    content: Content | undefined,
+    onEvent: (event: RunnerEvent) => void,
+  ): Promise<PreviewInfo> {
+    return this.#follow(this.session.preparePreview(spec, origin, content, this.signals.plans), onEvent);
   }
 
   followBackend(change: BackendChange): Promise<boolean> {
@@ -81,12 +91,20 @@ export class TofuClient {
     return this.#follow(this.session.showPlan(plan, signal));
   }
 
+  showPlanJson(plan: Plan): Promise<MarkedPlan | undefined> {
+    return this.#follow(this.session.showPlanJson(plan, this.signals.plans));
+  }
+
   findReverted(plan: Plan): Promise<string[]> {
     return this.#follow(this.session.findReverted(plan, this.signals.plans));
   }
 
   findKeptPlan(fresh: Plan, key: PlanKey): Promise<Plan | undefined> {
     return this.#follow(this.session.findKeptPlan(fresh, key, this.signals.plans));
+  }
+
+  checkRules(command: StateCommand, rules: RuleSet): Promise<Violation[]> {
+    return this.#follow(this.session.checkRules(command, rules, this.signals.plans));
   }
 
   /** Attaches to the execution instead, if an earlier session has begun it. */

@@ -1,4 +1,5 @@
 import type { Secrets } from '../../common/masking/redactor.ts';
+import type { AllowLists } from '../../policy/engine/allow-lists.ts';
 
 /** The names of the files that make up a module, without the overrides that a runner adds. */
 export const CONFIGURATION_FILE = /^(?!zzz-crossplane)[^.].*\.(tf|tofu)(\.json)?$/;
@@ -61,6 +62,8 @@ export interface ModuleSpec {
   isRetry: boolean;
   /** No state may be pushed. */
   planOnly: boolean;
+  /** Nothing is planned with a nested module or a provider that one of these lacks. */
+  allowLists?: AllowLists[] | undefined;
 }
 
 /** What is known of a module once init has run. */
@@ -90,4 +93,17 @@ export interface BackendChange {
   /** The last serial that was seen. */
   serial: number;
   mayMove: boolean;
+}
+
+/** The state that a preview plans on a copy of. */
+export interface StateOrigin {
+  /** `content`: it comes with the call. `backend`: the one that the module declares, which is only read. */
+  from: 'content' | 'backend' | 'nowhere';
+  /** The UID of the directory in which it was made. Its path is in the state wherever a module uses `path.cwd`. */
+  uid: string | undefined;
+}
+
+export interface PreviewInfo extends ModuleInfo {
+  /** The words of the module by which its plan can depend on the directory that it runs in. */
+  directoryWords: string[];
 }

@@ -1,5 +1,7 @@
 import type { State } from './state.ts';
 
+export const MAX_PLAN_JSON_LENGTH = 4_000_000;
+
 export interface PlannedChange {
   address: string;
   /** tofu's word for it: create, update, replace, delete, import, move, remove (from the state only) or read. */
@@ -10,6 +12,12 @@ export interface PlannedChange {
 
 /** Whose arguments a plan is made with: `planArgs`, `applyArgs` or `destroyArgs`. */
 export type Purpose = 'plan' | 'apply' | 'destroy';
+
+/** What an `import` block says. */
+export interface Import {
+  address: string;
+  id: string;
+}
 
 export interface Plan {
   purpose: Purpose;
@@ -24,6 +32,8 @@ export interface Plan {
   mayFailChecks: boolean;
   /** The -replace options that it was made with, beyond the user's own. */
   replacements: string[];
+  /** It was made for this import alone. */
+  importing?: Import | undefined;
   /** The name under which the session has the plan. Absent where the backend runs remotely and cannot save one. */
   savedAs: string | undefined;
   /** A hash of each change with its values, and of each variable. Only a saved plan that can be applied has them. */
@@ -37,6 +47,8 @@ export interface Plan {
 export interface PlanRequest {
   /** Addresses to replace, beyond those of the user's own arguments. */
   replace?: string[] | undefined;
+  /** Plans this import, and of the rest only what the resource depends on. */
+  importing?: Import | undefined;
   /**
    * `trust` plans through the relay, and with plain tofu only if that fails or takes longer than `timeoutMs`. `audit`
    * plans with plain tofu, and tests the relay against any changes that it finds.
@@ -66,11 +78,30 @@ export interface DestroyPlan {
   relayed: RelayResult;
 }
 
+/** tofu's JSON plan, with only what tofu marks as sensitive masked. */
+export interface MarkedPlan {
+  json: string;
+  /** The sensitive values, which lose their mark where a provider copies them. */
+  secrets: string[];
+}
+
 /** Under which a plan that people have been shown is kept. */
 export interface PlanKey {
   id: string;
   /** Hash of all that went into the plan and that the runner cannot see. */
   inputs: string;
+}
+
+export function emptyPlan(options: Pick<Plan, 'purpose' | 'savedAs' | 'replacements' | 'importing'>): Plan {
+  return {
+    ...options,
+    hasChanges: false,
+    changes: [],
+    drift: [],
+    changedOutputs: [],
+    warnings: [],
+    mayFailChecks: false,
+  };
 }
 
 /** Whether applying the plan would touch nothing but the outputs in the state. */

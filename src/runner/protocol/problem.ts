@@ -1,5 +1,6 @@
 import { findCause } from '../../common/errors.ts';
 import { Interruption } from '../../common/interruption.ts';
+import type { Violation } from '../../policy/engine/rules.ts';
 
 /** A lock of a backend. */
 export interface Lock {
@@ -20,6 +21,8 @@ export interface Problem {
   interruption?: Interruption['kind'] | undefined;
   /** Set if tofu ended by itself and reported errors. */
   tofu?: { lock: Lock | undefined; refused: 'stalePlan' | 'pushedState' | undefined } | undefined;
+  /** Set if the module has a source or a provider that `allowLists` lack. They are not masked. */
+  violations?: Violation[] | undefined;
 }
 
 export class RunnerError extends Error {

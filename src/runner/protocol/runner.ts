@@ -1,9 +1,10 @@
 import type { Content } from '../../common/content.ts';
+import type { RuleSet, Violation } from '../../policy/engine/rules.ts';
 import type { Stream } from './events.ts';
-import type { BackendChange, CredentialSource, ModuleInfo, ModuleSpec } from './module.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from './plan.ts';
+import type { BackendChange, CredentialSource, ModuleInfo, ModuleSpec, PreviewInfo, StateOrigin } from './module.ts';
+import type { DestroyPlan, MarkedPlan, Plan, PlanKey, PlanRequest, PlanResult } from './plan.ts';
 import type { InPod } from './pod.ts';
-import type { Execution, ExecutionResult, ExecutionSignals, RunReference, Sighting } from './run.ts';
+import type { Execution, ExecutionResult, ExecutionSignals, RunReference, Sighting, StateCommand } from './run.ts';
 import type { State } from './state.ts';
 import type { StateFiles } from './state-files.ts';
 
@@ -43,15 +44,25 @@ export interface Runner {
   stopRun(run: RunReference, how: 'interrupt' | 'kill'): Promise<void>;
 }
 
+/** A preview is a plan that makes way for any other run. */
+export type Phase = 'preview' | 'plan' | 'apply';
+
 /** The use of one directory by one reconcile. It takes one long call at a time. */
 export interface Session extends StateFiles, ModuleCommands {
   /** Only if the runner is in a Pod. Then nothing that it says is trusted, and any call may throw `RunnerLost`. */
   readonly inPod?: InPod;
   readCredential(source: CredentialSource): Promise<Buffer>;
   /** Waits until there is enough memory. Before an apply it also fails if the disk is full. */
-  waitForRoom(phase: 'plan' | 'apply', signal: AbortSignal): Stream<void>;
+  waitForRoom(phase: Phase, signal: AbortSignal): Stream<void>;
   /** Fetches the module, writes the generated files, chooses a tofu, and runs init unless the last one still holds. */
   prepare(spec: ModuleSpec, signal: AbortSignal): Stream<ModuleInfo>;
+  /** Like `prepare`, but with the backend replaced by a copy of a state, which lasts as long as the session. */
+  preparePreview(
+    spec: ModuleSpec,
+    origin: StateOrigin,
+    content: Content | undefined,
+    signal: AbortSignal,
+  ): Stream<PreviewInfo>;
   close(): Promise<void>;
 }
 
@@ -75,12 +86,17 @@ export interface ModuleCommands {
   planDestroy(request: PlanRequest, signal: AbortSignal): Stream<DestroyPlan>;
   /** The plan as a person would read it. It is not masked. */
   showPlan(plan: Plan, signal: AbortSignal): Stream<string>;
+  /** Undefined if it is too large. */
+  showPlanJson(plan: Plan, signal: AbortSignal): Stream<MarkedPlan | undefined>;
   /** The resources on which a saved plan undoes something that was done from outside. */
   findReverted(plan: Plan, signal: AbortSignal): Stream<string[]>;
   /** Keeps a saved plan for an hour, or until a check finds no changes. */
   keepPlan(plan: Plan, key: PlanKey): Promise<void>;
   /** The kept plan, if `fresh` differs from it only in values that change each time, such as a timestamp. */
   findKeptPlan(fresh: Plan, key: PlanKey, signal: AbortSignal): Stream<Plan | undefined>;
+
+  /** What the rules say against a saved plan or a forget. It is not masked. */
+  checkRules(command: StateCommand, rules: RuleSet, signal: AbortSignal): Stream<Violation[]>;
 
   /** Runs a command that writes the state. Its failure is part of the result, since there is a state to save either way. */
   execute(execution: Execution, signals: ExecutionSignals): Stream<ExecutionResult>;

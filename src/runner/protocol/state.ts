@@ -31,8 +31,15 @@ interface StateJson {
     module?: string;
     type: string;
     name: string;
-    instances: { index_key?: string | number; deposed?: string; attributes?: { id?: unknown } }[];
+    instances: { index_key?: string | number; deposed?: string; attributes?: Record<string, Json> }[];
   }[];
+}
+
+interface Instance {
+  address: string;
+  type: string;
+  attributes: Record<string, Json> | undefined;
+  deposed: string | undefined;
 }
 
 /** Longer outputs are not read whole, so they must not be used. */
@@ -62,21 +69,31 @@ export async function parseState(content: Content): Promise<State | undefined> {
   const parsed = await readJson(content, STATE_JSON);
   if (!isJsonObject(parsed) || parsed.version !== 4) return undefined;
   const { lineage = '', serial = 0, outputs, resources } = parsed as unknown as StateJson;
-  const instances = (resources ?? [])
+  const instances = instancesOf(resources);
+  const ids = Object.fromEntries(
+    instances.flatMap(({ address, attributes, deposed }) =>
+      typeof attributes?.id === 'string' && !deposed ? [[address, attributes.id] as const] : [],
+    ),
+  );
+  return { lineage, serial, resources: instances.map(({ address }) => address), outputs: outputs ?? {}, ids };
+}
+
+/** The managed resource instances of a state that is not encrypted, with all their attributes. */
+export async function readInstances(content: Content): Promise<Instance[]> {
+  const parsed = await readJson(content, { resources: true });
+  if (!isJsonObject(parsed)) throw new Error('the state is not JSON');
+  return instancesOf((parsed as unknown as StateJson).resources);
+}
+
+function instancesOf(resources: StateJson['resources']): Instance[] {
+  return (resources ?? [])
     .filter(({ mode }) => mode === 'managed')
     .flatMap(({ module, type, name, instances }) =>
       instances.map(({ index_key: key, attributes, deposed }) => {
         const index = key === undefined ? '' : `[${typeof key === 'string' ? `"${escapeAsHcl(key)}"` : key}]`;
-        return {
-          address: `${module ? `${module}.` : ''}${type}.${name}${index}`,
-          id: deposed ? undefined : attributes?.id,
-        };
+        return { address: `${module ? `${module}.` : ''}${type}.${name}${index}`, type, attributes, deposed };
       }),
     );
-  const ids = Object.fromEntries(
-    instances.flatMap(({ address, id }) => (typeof id === 'string' ? [[address, id] as const] : [])),
-  );
-  return { lineage, serial, resources: instances.map(({ address }) => address), outputs: outputs ?? {}, ids };
 }
 
 /** Whether the address is that of the resource, or of the block or module that has it. */

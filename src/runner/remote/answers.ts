@@ -1,7 +1,9 @@
 import * as z from 'zod';
 import { INTERRUPTION_KINDS } from '../../common/interruption.ts';
 import { isJsonObject } from '../../common/json.ts';
+import { EFFECTS } from '../../policy/engine/rules.ts';
 import type { RunnerEvent } from '../protocol/events.ts';
+import { MAX_PLAN_JSON_LENGTH } from '../protocol/plan.ts';
 import type { Problem } from '../protocol/problem.ts';
 import type { Output } from '../protocol/state.ts';
 
@@ -38,10 +40,15 @@ const epochMs = amount.max(1e13);
 
 const lock = z.object({ id: name, who: name, operation: name, createdAt: maybe(epochMs), isOwnAttempt: flag });
 
+const violations = listOf(
+  z.object({ policy: name, rule: name, effect: z.enum(EFFECTS), address: maybe(text), message: text }),
+);
+
 export const problem: z.ZodType<Problem> = z.object({
   message: text,
   interruption: maybe(interruptionKind),
   tofu: maybe(z.object({ lock: maybe(lock), refused: maybe(z.enum(['stalePlan', 'pushedState'])) })),
+  violations: maybe(violations),
 });
 
 export const event: z.ZodType<RunnerEvent> = z.discriminatedUnion('type', [
@@ -90,6 +97,7 @@ const plan = z.object({
   warnings: listOf(text),
   mayFailChecks: flag,
   replacements: listOf(text),
+  importing: maybe(z.object({ address: text, id: text })),
   savedAs: maybe(name),
   digests: listOf(name).optional(),
   isUnknown: flag.optional(),
@@ -110,6 +118,18 @@ const detachedRun = z.object({
   before: state,
   secrets: z.object({ values: listOf(text), contents: listOf(text) }),
   isAcknowledged: flag,
+});
+
+const moduleInfo = z.object({
+  revision: maybe(name),
+  tofuVersion: name,
+  versionWarnings: listOf(text, 10),
+  outsideLinks: listOf(text),
+  backend: maybe(name),
+  stateFile: maybe(text.max(4096)),
+  configurationHash: name,
+  isEncrypted: flag,
+  lockSignatures: listOf(name, 10),
 });
 
 /** The result of each call, by its name. */
@@ -144,17 +164,8 @@ export const RESULTS = {
 
   readCredential: text.max(2 << 20),
   waitForRoom: nothing,
-  prepare: z.object({
-    revision: maybe(name),
-    tofuVersion: name,
-    versionWarnings: listOf(text, 10),
-    outsideLinks: listOf(text),
-    backend: maybe(name),
-    stateFile: maybe(text.max(4096)),
-    configurationHash: name,
-    isEncrypted: flag,
-    lockSignatures: listOf(name, 10),
-  }),
+  prepare: moduleInfo,
+  preparePreview: moduleInfo.extend({ directoryWords: listOf(name, 10) }),
   followBackend: flag,
   installForState: nothing,
   newLockFile: maybe(z.object({ text: text.max(512 * 1024), platform: name })),
@@ -171,9 +182,11 @@ export const RESULTS = {
   }),
   planDestroy: z.object({ plan, isTargeted: flag, relayed }),
   showPlan: text,
+  showPlanJson: maybe(z.object({ json: text.max(MAX_PLAN_JSON_LENGTH), secrets: listOf(text) })),
   findReverted: listOf(text),
   keepPlan: nothing,
   findKeptPlan: maybe(plan),
+  checkRules: violations,
 
   start: nothing,
   attach: z.object({ problem: problem.optional(), state: maybe(state) }),

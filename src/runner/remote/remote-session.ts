@@ -1,12 +1,20 @@
 import type { ClientHttp2Session } from 'node:http2';
 import type { Content } from '../../common/content.ts';
+import type { RuleSet, Violation } from '../../policy/engine/rules.ts';
 import type { Stream } from '../protocol/events.ts';
-import type { BackendChange, CredentialSource, ModuleInfo, ModuleSpec } from '../protocol/module.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from '../protocol/plan.ts';
+import type {
+  BackendChange,
+  CredentialSource,
+  ModuleInfo,
+  ModuleSpec,
+  PreviewInfo,
+  StateOrigin,
+} from '../protocol/module.ts';
+import type { DestroyPlan, MarkedPlan, Plan, PlanKey, PlanRequest, PlanResult } from '../protocol/plan.ts';
 import { type InPod, RunnerLost } from '../protocol/pod.ts';
 import { RunnerError } from '../protocol/problem.ts';
-import type { Execution, ExecutionResult, ExecutionSignals } from '../protocol/run.ts';
-import type { Session } from '../protocol/runner.ts';
+import type { Execution, ExecutionResult, ExecutionSignals, StateCommand } from '../protocol/run.ts';
+import type { Phase, Session } from '../protocol/runner.ts';
 import type { State } from '../protocol/state.ts';
 import type { LocalStateNote, StateFileKind, StateFiles } from '../protocol/state-files.ts';
 import type { Method, ResultOf } from './answers.ts';
@@ -79,12 +87,21 @@ export class RemoteSession implements Session {
     return Buffer.from(await this.#ask('readCredential', [source]), 'base64');
   }
 
-  waitForRoom(phase: 'plan' | 'apply', signal: AbortSignal): Stream<void> {
+  waitForRoom(phase: Phase, signal: AbortSignal): Stream<void> {
     return this.#follow('waitForRoom', [phase], signal);
   }
 
   prepare(spec: ModuleSpec, signal: AbortSignal): Stream<ModuleInfo> {
     return this.#follow('prepare', [encodeSpec(spec)], signal);
+  }
+
+  preparePreview(
+    spec: ModuleSpec,
+    origin: StateOrigin,
+    content: Content | undefined,
+    signal: AbortSignal,
+  ): Stream<PreviewInfo> {
+    return this.#follow('preparePreview', [encodeSpec(spec), origin], signal, (call) => content && call.send(content));
   }
 
   followBackend(change: BackendChange, signal: AbortSignal): Stream<boolean> {
@@ -127,6 +144,10 @@ export class RemoteSession implements Session {
     return this.#follow('showPlan', [plan], signal);
   }
 
+  showPlanJson(plan: Plan, signal: AbortSignal): Stream<MarkedPlan | undefined> {
+    return this.#follow('showPlanJson', [plan], signal);
+  }
+
   findReverted(plan: Plan, signal: AbortSignal): Stream<string[]> {
     return this.#follow('findReverted', [plan], signal);
   }
@@ -137,6 +158,10 @@ export class RemoteSession implements Session {
 
   findKeptPlan(fresh: Plan, key: PlanKey, signal: AbortSignal): Stream<Plan | undefined> {
     return this.#follow('findKeptPlan', [fresh, key], signal);
+  }
+
+  checkRules(command: StateCommand, rules: RuleSet, signal: AbortSignal): Stream<Violation[]> {
+    return this.#follow('checkRules', [command, rules], signal);
   }
 
   async *execute(execution: Execution, signals: ExecutionSignals): Stream<ExecutionResult> {

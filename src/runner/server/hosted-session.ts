@@ -1,10 +1,11 @@
 import type { Secrets } from '../../common/masking/redactor.ts';
+import type { RuleSet } from '../../policy/engine/rules.ts';
 import type { Stream } from '../protocol/events.ts';
-import type { BackendChange, CredentialSource, ModuleSpec } from '../protocol/module.ts';
+import type { BackendChange, CredentialSource, ModuleSpec, StateOrigin } from '../protocol/module.ts';
 import type { Plan, PlanKey, PlanRequest } from '../protocol/plan.ts';
 import type { DetachedRun } from '../protocol/pod.ts';
-import type { ClaimTerms, Execution } from '../protocol/run.ts';
-import type { Session } from '../protocol/runner.ts';
+import type { ClaimTerms, Execution, StateCommand } from '../protocol/run.ts';
+import type { Phase, Session } from '../protocol/runner.ts';
 import type { LocalStateNote, StateFileKind } from '../protocol/state-files.ts';
 import { decodeSpec, type Encoded, encodeSecrets } from '../remote/messages.ts';
 import { Backlog } from './backlog.ts';
@@ -60,12 +61,14 @@ export class HostedSession {
       removeStateFile: (kind: StateFileKind) => session.removeStateFile(kind),
 
       readCredential: async (source: CredentialSource) => (await session.readCredential(source)).toString('base64'),
-      waitForRoom: (phase: 'plan' | 'apply') => session.waitForRoom(phase, signal),
+      waitForRoom: (phase: Phase) => session.waitForRoom(phase, signal),
       prepare: (encoded: Encoded<ModuleSpec>) => {
         const spec = decodeSpec(encoded);
         this.#secrets = spec.secrets;
         return kept(session.prepare(spec, signal));
       },
+      preparePreview: (spec: Encoded<ModuleSpec>, origin: StateOrigin) =>
+        session.preparePreview(decodeSpec(spec), origin, origin.from === 'content' ? content : undefined, signal),
       followBackend: (change: BackendChange) => kept(session.followBackend(change, signal)),
       installForState: () => kept(session.installForState(signal)),
       newLockFile: () => session.newLockFile(),
@@ -76,9 +79,11 @@ export class HostedSession {
       plan: (request: PlanRequest) => kept(session.plan(request, signal)),
       planDestroy: (request: PlanRequest) => kept(session.planDestroy(request, signal)),
       showPlan: (plan: Plan) => session.showPlan(plan, signal),
+      showPlanJson: (plan: Plan) => session.showPlanJson(plan, signal),
       findReverted: (plan: Plan) => kept(session.findReverted(plan, signal)),
       keepPlan: (plan: Plan, key: PlanKey) => session.keepPlan(plan, key),
       findKeptPlan: (fresh: Plan, key: PlanKey) => kept(session.findKeptPlan(fresh, key, signal)),
+      checkRules: (command: StateCommand, rules: RuleSet) => kept(session.checkRules(command, rules, signal)),
 
       start: (execution: Execution) => {
         if (this.#run) throw new Error('the session has had its execution');

@@ -3,14 +3,23 @@ import type { Content } from '../../common/content.ts';
 import { wrapError } from '../../common/errors.ts';
 import { forwardAbort } from '../../common/interruption.ts';
 import { Redactor } from '../../common/masking/redactor.ts';
+import type { RuleSet, Violation } from '../../policy/engine/rules.ts';
 import type { MemoryGuard, MemoryShare } from '../memory/guard.ts';
 import type { RunnerEvent, Stream } from '../protocol/events.ts';
-import type { BackendChange, CredentialSource, ModuleInfo, ModuleSpec } from '../protocol/module.ts';
-import type { DestroyPlan, Plan, PlanKey, PlanRequest, PlanResult } from '../protocol/plan.ts';
+import type {
+  BackendChange,
+  CredentialSource,
+  ModuleInfo,
+  ModuleSpec,
+  PreviewInfo,
+  StateOrigin,
+} from '../protocol/module.ts';
+import type { DestroyPlan, MarkedPlan, Plan, PlanKey, PlanRequest, PlanResult } from '../protocol/plan.ts';
 import { RunnerError } from '../protocol/problem.ts';
-import type { Execution, ExecutionResult, ExecutionSignals } from '../protocol/run.ts';
-import type { Session } from '../protocol/runner.ts';
+import type { Execution, ExecutionResult, ExecutionSignals, StateCommand } from '../protocol/run.ts';
+import type { Phase, Session } from '../protocol/runner.ts';
 import type { State } from '../protocol/state.ts';
+import { readMaskedPlan } from '../tofu/masked-plan.ts';
 import { revertedIn } from '../tofu/plan-json.ts';
 import { problemOf } from '../tofu/problems.ts';
 import { readChanges } from '../tofu/show.ts';
@@ -24,7 +33,9 @@ import { initialize, whileInitialized } from './initialize.ts';
 import { newLockFile } from './lock-file.ts';
 import { findKeptPlan, keepPlan, planDestroy, planModule, showJson, showPlan } from './plans.ts';
 import { type PrepareOptions, prepareModule } from './prepare.ts';
+import { preparePreview } from './preview.ts';
 import type { RootModule } from './root-module.ts';
+import { checkRules } from './rules.ts';
 
 export interface SessionOptions extends Omit<PrepareOptions, 'redactor' | 'emit'> {
   memoryGuard: MemoryGuard;
@@ -39,7 +50,6 @@ export class LocalSession extends WorkdirStateFiles implements Session {
   readonly #outOfMemory = { plan: new AbortController(), apply: new AbortController() };
   readonly #events = new EventEmitter();
   readonly #emit = (event: RunnerEvent): void => void this.#events.emit('event', event);
-  #redactor = new Redactor();
   #prepared: RootModule | undefined;
 
   constructor(workdir: Workdir, options: SessionOptions) {
@@ -57,9 +67,9 @@ export class LocalSession extends WorkdirStateFiles implements Session {
     return readCredential(source);
   }
 
-  waitForRoom(phase: 'plan' | 'apply', signal: AbortSignal): Stream<void> {
+  waitForRoom(phase: Phase, signal: AbortSignal): Stream<void> {
     return this.#call(signal, async (signal) => {
-      if (phase === 'plan') return this.#memory.beginPlan(signal);
+      if (phase !== 'apply') return this.#memory.beginPlan(signal, phase === 'preview');
       await this.#memory.beginApply(signal);
       signal.throwIfAborted();
       await requireFreeSpace(this.#workdir);
@@ -68,11 +78,28 @@ export class LocalSession extends WorkdirStateFiles implements Session {
 
   prepare(spec: ModuleSpec, signal: AbortSignal): Stream<ModuleInfo> {
     return this.#call(signal, async (signal) => {
-      this.#redactor = new Redactor(spec.secrets, (value) => this.#emit({ type: 'secret', value }));
-      const options = { ...this.#options, redactor: this.#redactor, emit: this.#emit };
-      const { module, info } = await prepareModule(this.#workdir, spec, options, signal);
+      const { module, info } = await prepareModule(this.#workdir, spec, this.#optionsFor(spec), signal);
       this.#prepared = module;
       this.useLocalState({ file: module.tofu.localStateFile, tofuWorkspace: spec.tofuWorkspace });
+      return info;
+    });
+  }
+
+  preparePreview(
+    spec: ModuleSpec,
+    origin: StateOrigin,
+    content: Content | undefined,
+    signal: AbortSignal,
+  ): Stream<PreviewInfo> {
+    return this.#call(signal, async (signal) => {
+      const { module, info } = await preparePreview(
+        this.#workdir,
+        spec,
+        { ...origin, content },
+        this.#optionsFor(spec),
+        signal,
+      );
+      this.#prepared = module;
       return info;
     });
   }
@@ -121,6 +148,10 @@ export class LocalSession extends WorkdirStateFiles implements Session {
     return this.#call(signal, (signal) => showPlan(this.#module, plan, signal));
   }
 
+  showPlanJson(plan: Plan, signal: AbortSignal): Stream<MarkedPlan | undefined> {
+    return this.#call(signal, (signal) => showJson(this.#module, plan, readMaskedPlan, signal));
+  }
+
   findReverted(plan: Plan, signal: AbortSignal): Stream<string[]> {
     return this.#call(signal, async (signal) => revertedIn(await showJson(this.#module, plan, readChanges, signal)));
   }
@@ -133,6 +164,10 @@ export class LocalSession extends WorkdirStateFiles implements Session {
     return this.#call(signal, (signal) => findKeptPlan(this.#module, fresh, key, signal));
   }
 
+  checkRules(command: StateCommand, rules: RuleSet, signal: AbortSignal): Stream<Violation[]> {
+    return this.#call(signal, (signal) => checkRules(this.#module, command, rules, signal));
+  }
+
   execute(execution: Execution, signals: ExecutionSignals): Stream<ExecutionResult> {
     const outOfMemory = this.#outOfMemory.apply.signal;
     return this.#call(signals.interrupt, () =>
@@ -143,6 +178,11 @@ export class LocalSession extends WorkdirStateFiles implements Session {
   close(): Promise<void> {
     this.#memory.end();
     return this.#workdir.close();
+  }
+
+  #optionsFor({ secrets }: ModuleSpec): PrepareOptions {
+    const redactor = new Redactor(secrets, (value) => this.#emit({ type: 'secret', value }));
+    return { ...this.#options, redactor, emit: this.#emit };
   }
 
   get #module(): RootModule {

@@ -8,6 +8,7 @@ import type { SourceRequest, Sources } from '../source/sources.ts';
 import { namesIn } from '../system/files.ts';
 import { removeBackendOverride } from '../tofu/backend.ts';
 import { revealLocalState } from '../tofu/hidden-state.ts';
+import { removeImportBlock } from '../tofu/import-block.ts';
 import { removeVariableLinks } from '../tofu/saved-plan-variables.ts';
 import type { Workdir } from '../workdir/workdir.ts';
 import type { RootModule, Timer } from './root-module.ts';
@@ -39,6 +40,7 @@ export async function layOutModule(workdir: Workdir, spec: ModuleSpec, downloade
   // A process that was killed may have left any of these behind.
   await removeVariableLinks(directory);
   await removeBackendOverride(directory);
+  await removeImportBlock(directory);
   await revealLocalState(directory);
   return directory;
 }

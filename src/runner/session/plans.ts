@@ -14,6 +14,7 @@ import {
 import { changesInPlan } from '../tofu/plan-file.ts';
 import { changesInJson, failedChecksIn, haveSameActions, type PlanJson } from '../tofu/plan-json.ts';
 import { type PlanJsonReader, readChanges, readChecks } from '../tofu/show.ts';
+import { refreshAndRequireAllowed, requireAllowed } from './allow-lists.ts';
 import { whileInitialized } from './initialize.ts';
 import { noteChecked, noteResourceTypes, planRelayed, showing } from './relayed.ts';
 import { type RootModule, timePlan } from './root-module.ts';
@@ -52,14 +53,19 @@ export async function planDestroy(module: RootModule, request: PlanRequest, sign
 async function makePlan(
   module: RootModule,
   purpose: Purpose,
-  { replace, relay }: PlanRequest,
+  { replace, importing, relay }: PlanRequest,
   signal: AbortSignal,
 ): Promise<{ plan: Plan; relayed: RelayResult }> {
-  const options = { signal, replace, timeoutMs: relay?.timeoutMs };
+  await refreshAndRequireAllowed(module, signal);
+  const options = { signal, replace, importing, timeoutMs: relay?.timeoutMs };
   const first = relay?.mode === 'trust' ? await planRelayed(module, purpose, options) : 'unsuited';
   if (typeof first === 'object') return { plan: first, relayed: 'worked' };
 
-  const ordinary = (): Promise<Plan> => module.tofu.plan(purpose, { signal, replace });
+  const ordinary = async (): Promise<Plan> => {
+    // Again, since init may have run in between.
+    await requireAllowed(module);
+    return module.tofu.plan(purpose, { signal, replace, importing });
+  };
   const plan = await whileInitialized(module, signal, () => timePlan(module, purpose, 'plan', ordinary));
   await noteChecked(module);
   if (relay?.mode !== 'audit' || !plan.hasChanges) return { plan, relayed: first === 'failed' ? first : undefined };
@@ -73,7 +79,7 @@ export function showPlan(module: RootModule, plan: Plan, signal: AbortSignal): P
   return showing(module, plan, signal, (control) => module.tofu.show(plan, control));
 }
 
-export function showJson(module: RootModule, plan: Plan, read: PlanJsonReader, signal: AbortSignal): Promise<PlanJson> {
+export function showJson<T>(module: RootModule, plan: Plan, read: PlanJsonReader<T>, signal: AbortSignal): Promise<T> {
   return showing(module, plan, signal, (control) => module.tofu.showJson(plan, read, control));
 }
 
@@ -109,6 +115,6 @@ export async function findKeptPlan(
 }
 
 /** Hash of all that goes into a plan, apart from the world. */
-function inputsOf({ spec, initHashes }: RootModule, { purpose, replacements }: Plan, key: PlanKey): string {
-  return fingerprint(key.inputs, initHashes.fingerprint, spec.args, purpose, replacements);
+function inputsOf({ spec, initHashes }: RootModule, { purpose, replacements, importing }: Plan, key: PlanKey): string {
+  return fingerprint(key.inputs, initHashes.fingerprint, spec.args, purpose, replacements, importing);
 }

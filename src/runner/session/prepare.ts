@@ -28,6 +28,7 @@ export interface PrepareOptions {
   relay: Relay | undefined;
   relaysApplies: boolean;
   errorFormat: ErrorFormat;
+  backendUse?: TofuOptions['backendUse'];
   redactor: Redactor;
   log: Logger;
   emit: (event: RunnerEvent) => void;
@@ -86,7 +87,7 @@ async function tofuOptionsFor(
   { scratch }: Workdir,
   directory: string,
   spec: ModuleSpec,
-  { relay, redactor, errorFormat, emit }: PrepareOptions,
+  { relay, redactor, errorFormat, backendUse, emit }: PrepareOptions,
 ): Promise<Omit<TofuOptions, 'binary'>> {
   const { init = [], plan = [], apply = [], destroy = [] } = spec.args;
   const hasBackendFile = spec.files.some(([name]) => name === BACKEND_FILE);
@@ -104,6 +105,7 @@ async function tofuOptionsFor(
     redactor,
     errorFormat,
     onLog: logFor(emit),
+    backendUse,
     skipsProviders: relay !== undefined,
   };
 }

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { sha256 } from '../../common/digest.ts';
+import { type Address, parameter, urlOf, withoutParameters } from '../../common/module-address.ts';
 import { readTextIfPresent } from '../system/files.ts';
 import type { Access } from './access.ts';
-import { type Address, parameter, urlOf, withoutParameters } from './address.ts';
 import { basicAuthorization, type HttpOptions, send, successful, textOf } from './http.ts';
 import type { Origin } from './origin.ts';
 

@@ -1,5 +1,5 @@
+import { type Address, parseAddress, urlOf, withoutParameters } from '../../common/module-address.ts';
 import { Access, type Offer } from './access.ts';
-import { type Address, parseAddress, urlOf, withoutParameters } from './address.ts';
 import { send, successful, textOf } from './http.ts';
 import type { Job } from './origin.ts';
 

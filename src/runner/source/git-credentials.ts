@@ -1,5 +1,5 @@
+import { type Address, parameter, percentDecoded } from '../../common/module-address.ts';
 import { asPlainUtf8 } from '../../common/text.ts';
-import { type Address, parameter, percentDecoded } from './address.ts';
 
 export interface Login {
   /** Such as `https://host:8443`. */

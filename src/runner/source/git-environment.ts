@@ -2,7 +2,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { quote } from 'shlex';
-import { type Address, parseAddress } from './address.ts';
+import { type Address, parseAddress } from '../../common/module-address.ts';
 import { formatLogin, type GitCredentials, gitCredentials, type Login, parseLogins } from './git-credentials.ts';
 
 type Environment = Record<string, string | undefined>;

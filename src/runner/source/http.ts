@@ -2,9 +2,9 @@ import { type IncomingMessage, request as plainRequest } from 'node:http';
 import { request as secureRequest } from 'node:https';
 import { HttpProxyAgent, HttpsProxyAgent } from 'hpagent';
 import { unlessAborted } from '../../common/interruption.ts';
+import { percentDecoded } from '../../common/module-address.ts';
 import { proxyFor } from '../../common/proxy.ts';
 import { readTextIfPresent } from '../system/files.ts';
-import { percentDecoded } from './address.ts';
 
 export interface HttpOptions {
   method?: 'GET' | 'HEAD';

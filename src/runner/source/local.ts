@@ -2,8 +2,8 @@ import { cp, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { fingerprint } from '../../common/digest.ts';
+import type { Address } from '../../common/module-address.ts';
 import { ifPresent } from '../system/files.ts';
-import type { Address } from './address.ts';
 import type { Origin } from './origin.ts';
 import { findSubdirectory, stampOf } from './tree-files.ts';
 

@@ -1,7 +1,7 @@
 import type { Redactor } from '../../common/masking/redactor.ts';
+import { type Address, archiveType, parameter, parseAddress } from '../../common/module-address.ts';
 import type { Binary } from '../tofu/binaries.ts';
 import type { Offer } from './access.ts';
-import { type Address, archiveType, parameter, parseAddress } from './address.ts';
 import { forwardedAddress } from './forwarding.ts';
 import { GitOrigin } from './git.ts';
 import { gitCredentials, parseLogins, secretsOf } from './git-credentials.ts';

@@ -31,6 +31,7 @@ const TAKES_VALUE = [
   'out',
   'json-into',
   'plugin-dir',
+  'backend-config',
   'lock-timeout',
   'backup',
   'state-out',
@@ -63,6 +64,7 @@ export const lockOptions = (args: readonly string[]): string[] => only(args, ['l
 
 export const optionsForInit = (args: readonly string[]): string[] => except(args, [...RESERVED, ...MIGRATION]);
 
+export const withoutBackendConfig = (args: readonly string[]): string[] => except(args, ['backend', 'backend-config']);
 export const asksToMigrate = (args: readonly string[]): boolean => MIGRATION.some((name) => isOn(args, name));
 
 /** Whether a plan with these arguments may leave resources out. */

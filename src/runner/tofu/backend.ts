@@ -48,18 +48,26 @@ export async function withBackend<T>(
   for (const name of ['modules', 'providers'])
     await symlink(join(place.dataDirectory, name), join(dataDirectory, name));
   await writeFile(join(dataDirectory, BACKEND_NOTE), JSON.stringify({ version: 3, backend: { type, config } }));
-  const terraform = type === 'cloud' ? { cloud: config } : { backend: { [type]: config } };
-  const override = JSON.stringify({ terraform }, (_, value: unknown) => value ?? undefined);
   try {
-    // tofu reads the strings of a .tf.json file as templates.
-    await replaceFile(join(place.directory, OVERRIDE_FILE), override.replace(/([$%])\{/g, '$1$1{'));
+    await replaceFile(join(place.directory, OVERRIDE_FILE), overrideFor({ type, config }));
     return await command(dataDirectory);
   } finally {
     await removeBackendOverride(place.directory);
   }
 }
 
+/** The text of an override file that declares the backend. */
+export function overrideFor({ type, config }: Backend): string {
+  const terraform = type === 'cloud' ? { cloud: config } : { backend: { [type]: config } };
+  return asLiteral(JSON.stringify({ terraform }, (_, value: unknown) => value ?? undefined));
+}
+
 /** Also for what a killed process has left. */
 export function removeBackendOverride(directory: string): Promise<void> {
   return removeAll(join(directory, OVERRIDE_FILE));
+}
+
+/** tofu reads the strings of a .tf.json file as templates. */
+export function asLiteral(text: string): string {
+  return text.replace(/([$%])\{/g, '$1$1{');
 }

@@ -86,7 +86,7 @@ export class CommandRunner {
     const onLine = (line: string): void => {
       const message = parseMessage(line);
       const id = message.hook?.id_value ?? message.change?.importing?.id;
-      if (id) this.#noteId(id);
+      if (id) this.noteId(id);
       if (message.type === 'apply_errored' && message.hook) failed.push(message.hook.resource.addr);
       const isError = message.diagnostic?.severity === 'error';
       if (isError && errorsLength < MAX_ERRORS_LENGTH) errors.push(message);
@@ -135,15 +135,19 @@ export class CommandRunner {
 
   /** Keeps the state's sensitive outputs and resource IDs out of later messages. */
   noteSecretsOf(state: State): State {
-    for (const id of Object.values(state.ids)) this.#noteId(id);
+    for (const id of Object.values(state.ids)) this.noteId(id);
     for (const { sensitive, value } of Object.values(state.outputs)) {
       if (sensitive) for (const leaf of leavesOf(value)) this.#options.redactor.addValue(leaf);
     }
     return state;
   }
 
-  #noteId(id: string): void {
+  noteId(id: string): void {
     if (id.length >= MIN_ID_LENGTH) this.#resourceIds.addValue(id);
+  }
+
+  maskIds(text: string): string {
+    return this.#resourceIds.mask(text);
   }
 
   #failure(exit: Exit, diagnostics: Diagnostic[], startedAt: number): Error {

@@ -2,7 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { fingerprint, sha256 } from '../../common/digest.ts';
 import { CONFIGURATION_FILE } from '../protocol/module.ts';
-import { namesIn, readTextIfPresent } from '../system/files.ts';
+import { namesIn } from '../system/files.ts';
+import { installedModules } from './module-manifest.ts';
 
 export const VARIABLES_FILE = /\.tfvars(\.json)?$/;
 
@@ -17,9 +18,7 @@ export interface ConfigurationDigest {
 
 /** The directories of the root module and of those that it calls, by the path of the call. The root's is empty. */
 export async function moduleDirectories(directory: string, dataDirectory: string): Promise<Map<string, string>> {
-  const manifest = await readTextIfPresent(join(dataDirectory, 'modules', 'modules.json'));
-  const { Modules = [] } = JSON.parse(manifest ?? '{}') as { Modules?: { Key: string; Dir: string }[] };
-  const children = Modules.filter(({ Key }) => Key).sort((a, b) => (a.Key < b.Key ? -1 : 1));
+  const children = (await installedModules(dataDirectory)).sort((a, b) => (a.Key < b.Key ? -1 : 1));
   return new Map([['', directory], ...children.map(({ Key, Dir }) => [Key, resolve(directory, Dir)] as const)]);
 }
 

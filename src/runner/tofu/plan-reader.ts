@@ -1,4 +1,4 @@
-import { type Plan, subjectsOf } from '../protocol/plan.ts';
+import { emptyPlan, type Plan, subjectsOf } from '../protocol/plan.ts';
 import type { Diagnostic } from './diagnostics.ts';
 import type { Message } from './stream.ts';
 
@@ -18,9 +18,8 @@ export class PlanReader {
   #forgottenAndMade = 0;
   #readsForChecks = false;
 
-  constructor(options: Pick<Plan, 'purpose' | 'savedAs' | 'replacements'>) {
-    const nothing = { changes: [], drift: [], changedOutputs: [], warnings: [] };
-    this.#plan = { ...options, ...nothing, hasChanges: false, mayFailChecks: false };
+  constructor(options: Parameters<typeof emptyPlan>[0]) {
+    this.#plan = emptyPlan(options);
   }
 
   note({ type, change, changes, outputs, diagnostic }: Message): void {

@@ -1,5 +1,6 @@
 import { findCause, messageOf } from '../../common/errors.ts';
 import { Interruption } from '../../common/interruption.ts';
+import { NotAllowed } from '../../policy/engine/allow-lists.ts';
 import type { Lock, Problem } from '../protocol/problem.ts';
 import { lockSignatures } from '../system/liveness.ts';
 import { TofuError } from './diagnostics.ts';
@@ -15,6 +16,7 @@ export function problemOf(error: unknown): Problem {
     message: messageOf(error),
     interruption: findCause(error, Interruption)?.kind,
     tofu: failure && { lock: lockBehind(failure), refused },
+    violations: findCause(error, NotAllowed)?.violations,
   };
 }
 

@@ -1,11 +1,12 @@
 import { isJsonObject } from '../../common/json.ts';
 import { readJson, type Shape } from '../../common/json-stream.ts';
+import type { ResourceChange } from '../../policy/engine/rules.ts';
 import type { Output } from './output.ts';
 import { isNoOp, type PlanJson } from './plan-json.ts';
 
 // What `tofu show` prints can be several times as large as the state, so only what is needed is read.
 
-export type PlanJsonReader = (output: Output) => Promise<PlanJson>;
+export type PlanJsonReader<T = PlanJson> = (output: Output) => Promise<T>;
 
 const MAX_WHOLE_BYTES = 400_000;
 const HEAD_BYTES = 150_000;
@@ -13,7 +14,7 @@ const HEAD_BYTES = 150_000;
 const TAIL_BYTES = 20_000;
 
 const IDENTITY = { address: true, previous_address: true, deposed: true } as const;
-const OUTLINE: Shape = { ...IDENTITY, change: { actions: true, importing: true } };
+const OUTLINE: Shape = { ...IDENTITY, type: true, change: { actions: true, importing: true } };
 const VALUES: Shape = {
   ...IDENTITY,
   change: { actions: true, importing: true, before: true, after: true, after_unknown: true },
@@ -27,11 +28,11 @@ export async function endsOfPlan(output: Output): Promise<string> {
   return `${head}\n[${output.size - Buffer.byteLength(head + tail)} bytes of this plan are left out]\n${tail}`;
 }
 
-export const readChecks: PlanJsonReader = (output) => read(output, { checks: true });
+export const readChecks: PlanJsonReader = (output) => readPlanJson(output, { checks: true });
 
 /** What happens to each resource and output, without values. */
 export const readOutline: PlanJsonReader = (output) =>
-  read(output, {
+  readPlanJson(output, {
     resource_changes: { '*': OUTLINE },
     resource_drift: { '*': OUTLINE },
     output_changes: { '*': { actions: true } },
@@ -41,7 +42,7 @@ export const readOutline: PlanJsonReader = (output) =>
 export const readChanges: PlanJsonReader = async (output) => {
   const { resource_changes = [] } = await readOutline(output);
   const shapes = resource_changes.map((entry, index) => [index, isNoOp(entry) ? OUTLINE : VALUES]);
-  return read(output, {
+  return readPlanJson(output, {
     variables: true,
     output_changes: true,
     resource_drift: { '*': VALUES },
@@ -49,9 +50,24 @@ export const readChanges: PlanJsonReader = async (output) => {
   });
 };
 
-async function read(output: Output, shape: Shape): Promise<PlanJson> {
+/** The whole entries of the resources whose outline is wanted. */
+export function readChangesWhere(isWanted: (outline: ResourceChange) => boolean): PlanJsonReader<ResourceChange[]> {
+  type Changes = { resource_changes?: ResourceChange[] };
+  return async (output) => {
+    const { resource_changes: outlines = [] } = await readPlanJson<Changes>(output, {
+      resource_changes: { '*': OUTLINE },
+    });
+    const shapes = outlines.map((entry, index) => [index, isWanted(entry) || OUTLINE]);
+    const { resource_changes = [] } = await readPlanJson<Changes>(output, {
+      resource_changes: Object.fromEntries(shapes),
+    });
+    return resource_changes.filter(isWanted);
+  };
+}
+
+export async function readPlanJson<T = PlanJson>(output: Output, shape: Shape): Promise<T> {
   const content = await output.json();
   const plan = content && (await readJson(content, shape));
   if (!isJsonObject(plan)) throw new Error('tofu show printed something that is not JSON');
-  return plan as PlanJson;
+  return plan as T;
 }

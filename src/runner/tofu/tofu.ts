@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import type { Content } from '../../common/content.ts';
 import { messageOf } from '../../common/errors.ts';
-import type { Plan, Purpose } from '../protocol/plan.ts';
+import type { Import, Plan, Purpose } from '../protocol/plan.ts';
 import { DEFAULT_WORKSPACE, NO_STATE, parseState, type State } from '../protocol/state.ts';
 import { contentOf, ifPresent, removeAll, replaceFile } from '../system/files.ts';
 import {
@@ -15,6 +15,7 @@ import {
   planAlike,
   valuesOf,
   variableOptions,
+  withoutBackendConfig,
   withoutReserved,
 } from './arguments.ts';
 import { BACKEND_NOTE, type Backend, localBackendAt, REMOTE_BACKENDS, readBackend, withBackend } from './backend.ts';
@@ -22,8 +23,9 @@ import { type Binary, isAtLeast } from './binaries.ts';
 import { type CommandOptions, CommandRunner, type Invocation, type RunControl } from './command.ts';
 import { moduleDirectories } from './configuration.ts';
 import { matchesDiagnostic } from './diagnostics.ts';
+import { withImport } from './import-block.ts';
 import { stateInPlan } from './plan-file.ts';
-import { changesInOutline, type PlanJson } from './plan-json.ts';
+import { changesInOutline } from './plan-json.ts';
 import { PlanReader, type StreamedPlan } from './plan-reader.ts';
 import { withoutProvidersEnv } from './reattach.ts';
 import { ignoredRequirements, type Requirement } from './required-version.ts';
@@ -40,12 +42,15 @@ export interface TofuOptions extends CommandOptions {
   args: Record<UserCommand, string[]>;
   /** Whether commands on the state, which run no provider, are spared from checking them. */
   skipsProviders?: boolean;
+  /** For a preview. `read`: init must make no workspace. `replaced`: the user's settings are for another backend. */
+  backendUse?: 'read' | 'replaced' | undefined;
 }
 
 export type ShowControl = Pick<RunControl, 'signal' | 'env'>;
 
 export interface PlanOptions extends Pick<RunControl, 'signal' | 'env' | 'onMessage'> {
   replace?: string[] | undefined;
+  importing?: Import | undefined;
   /** A saved plan replaces the last one of the same name, which by default is its purpose. */
   name?: string | undefined;
 }
@@ -127,6 +132,11 @@ export class Tofu {
     return planAlike(this.#user.of('plan'), this.#user.of('apply'));
   }
 
+  /** Masks the resource IDs that its commands have come upon. */
+  maskIds(text: string): string {
+    return this.#commands.maskIds(text);
+  }
+
   /** Where a saved plan is. */
   fileOf({ savedAs }: Pick<Plan, 'savedAs'>): string | undefined {
     return savedAs && join(this.#options.scratch, `${savedAs}.tfplan`);
@@ -144,7 +154,10 @@ export class Tofu {
   async init(env: Record<string, string | undefined>, signal: AbortSignal, isNew = false): Promise<void> {
     await removeAll(join(this.dataDirectory, BACKEND_NOTE));
     await removeAll(join(this.dataDirectory, 'environment'));
-    const user = this.#user.handOver('init', 'init', optionsForInit);
+    const { backendUse } = this.#options;
+    const user = this.#user.handOver('init', 'init', (args) =>
+      optionsForInit(backendUse === 'replaced' ? withoutBackendConfig(args) : args),
+    );
     const init = { args: ['init', ...QUIET, ...this.#options.variables, ...user.args], operation: 'init', signal };
     // Init installs the providers that only a state needs if that state's workspace is selected. It fails if the selected
     // workspace does not exist yet, so the likelier way is tried first, and then the other.
@@ -155,13 +168,7 @@ export class Tofu {
     try {
       await this.#commands.run({ ...init, env: startsUnselected ? unselected : selected });
     } catch (error) {
-      if (
-        !matchesDiagnostic(
-          error,
-          /selected workspace .* does not exist|No existing workspaces|Failed to select .*workspace/,
-        )
-      )
-        throw error;
+      if (backendUse === 'read' || !lacksWorkspace(error)) throw error;
       await this.#commands.run({ ...init, env: startsUnselected ? selected : unselected });
     }
   }
@@ -205,26 +212,30 @@ export class Tofu {
 
   async #plan(
     purpose: Purpose,
-    { signal, replace = [], env, onMessage }: PlanOptions,
+    { signal, replace = [], importing, env, onMessage }: PlanOptions,
     savedAs: string | undefined,
   ): Promise<StreamedPlan> {
     const file = this.fileOf({ savedAs });
     const replacements = replace.map((address) => `-replace=${address}`);
-    const reader = new PlanReader({ purpose, savedAs, replacements });
+    const reader = new PlanReader({ purpose, savedAs, replacements, importing });
     const user = this.#user.handOver(purpose, 'plan', purpose === 'plan' ? withoutReserved : optionsForPlan);
     const mode = [...(file ? [`-out=${file}`] : []), ...(purpose === 'destroy' ? ['-destroy'] : []), ...replacements];
-    const { code } = await this.#commands.run({
-      args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...this.#options.variables, ...user.args],
-      env: { ...env, ...user.env },
-      operation: 'plan',
-      successCodes: [0, 2],
-      signal,
-      onMessage: (message) => {
-        reader.note(message);
-        onMessage?.(message);
-      },
-      onFailure: () => this.state(signal),
-    });
+    const { directory, variables } = this.#options;
+    if (importing) this.#commands.noteId(importing.id);
+    const { code } = await withImport(directory, importing, (targets) =>
+      this.#commands.run({
+        args: ['plan', ...QUIET, '-detailed-exitcode', '-lock=false', ...mode, ...targets, ...variables, ...user.args],
+        env: { ...env, ...user.env },
+        operation: 'plan',
+        successCodes: [0, 2],
+        signal,
+        onMessage: (message) => {
+          reader.note(message);
+          onMessage?.(message);
+        },
+        onFailure: () => this.state(signal),
+      }),
+    );
     return reader.finish(code === 2);
   }
 
@@ -245,7 +256,12 @@ export class Tofu {
     const file = this.fileOf(plan);
     if (!file) {
       const user = this.#user.handOver(operation, operation, withoutReserved);
-      await run([operation, ...QUIET, '-auto-approve', ...plan.replacements, ...variables, ...user.args], user.env);
+      await withImport(directory, plan.importing, (targets) =>
+        run(
+          [operation, ...QUIET, '-auto-approve', ...plan.replacements, ...targets, ...variables, ...user.args],
+          user.env,
+        ),
+      );
       return;
     }
     const options = this.#user.handOver(operation, 'apply', optionsForApply);
@@ -272,7 +288,7 @@ export class Tofu {
   }
 
   /** What `read` takes from the plan as JSON. */
-  showJson(plan: Plan, read: PlanJsonReader, control: ShowControl): Promise<PlanJson> {
+  showJson<T>(plan: Plan, read: PlanJsonReader<T>, control: ShowControl): Promise<T> {
     return this.#commands.read(this.#show(plan, ['-json'], control), read);
   }
 
@@ -303,6 +319,11 @@ export class Tofu {
     const state = local ?? (await this.#pull({ signal }, async (pulled) => (pulled ? parseState(pulled) : NO_STATE)));
     if (!state) throw new Error('tofu state pull printed something that is not a version 4 state');
     return this.#read(state);
+  }
+
+  /** What `read` takes from the state, decrypted. Call it only if there is one. */
+  pull<T>(read: (state: Content) => Promise<T>, signal: AbortSignal): Promise<T> {
+    return this.#pull({ signal }, (pulled) => read(pulled ?? Buffer.alloc(0)));
   }
 
   /** The state that a workspace has in another backend, decrypted. Empty if there is none. */
@@ -374,4 +395,12 @@ export class Tofu {
     const providers = skips ? await withoutProvidersEnv(this.directory) : {};
     return { ...control, args, env: { ...providers, ...control.env, ...user.env } };
   }
+}
+
+/** Whether init has failed because the backend does not have the selected workspace. */
+export function lacksWorkspace(error: unknown): boolean {
+  return matchesDiagnostic(
+    error,
+    /selected workspace .* does not exist|No existing workspaces|Failed to select .*workspace/,
+  );
 }

@@ -35,6 +35,8 @@ export interface Initialization {
   digest?: ConfigurationDigest | undefined;
   /** It has to run again once the state is in place, which may need providers that the module no longer names. */
   needsState?: boolean | undefined;
+  /** Hash of the inputs and allow-lists under which it has listed only those denied modules that are still called. */
+  deniedUnder?: string | undefined;
 }
 
 /** Where the state was before the module's backend changed. */

@@ -7,7 +7,7 @@ import { forgetFormerInputs, noteApplied } from '../../state/transitions/applied
 import { clearFailure } from '../../state/transitions/runs.ts';
 import { type DecisionInput, shouldVerify } from '../gates/decide.ts';
 import type { Unsettled, WorkspaceCache } from '../model/cache.ts';
-import { inStage, type Steps } from '../model/findings.ts';
+import { inStage, normalEvent, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { Outcome } from '../model/outcome.ts';
 import { ownership } from '../model/ownership.ts';
@@ -20,6 +20,7 @@ import { markCreateFailed, markState } from './annotations.ts';
 import { type ApplyJob, apply } from './apply.ts';
 import type { ApplyTools } from './follow.ts';
 import { publishOutputs, publishSecret } from './outputs.ts';
+import { listResources } from './resources.ts';
 
 // The two ways in which a Workspace becomes up to date.
 
@@ -42,7 +43,7 @@ export async function settle(managed: Managed, module: ReadyModule, state: State
 export async function* converge(
   managed: Managed,
   module: ReadyModule,
-  tools: ApplyTools & { client: KubeClient; cache: Pick<WorkspaceCache, 'unsettled'> },
+  tools: ApplyTools & { client: KubeClient; cache: Pick<WorkspaceCache, 'unsettled' | 'listedResources'> },
   job: ApplyJob & { gates: DecisionInput },
 ): Steps<Outcome> {
   const { client, cache } = tools;
@@ -58,6 +59,12 @@ export async function* converge(
     throw failure;
   }
   if ('next' in result) return result;
+  await listResources(managed, module, tools, result);
+  if (job.importing) {
+    yield* inStage('annotate', markState(managed, result, job.operation === 'create'));
+    yield normalEvent('Imported', `Imported ${job.importing.address} into the state`);
+    return { next: 'again', synced: true, upToDate: { reason: 'Applying' } };
+  }
 
   const unsettled: Unsettled = {
     appliedInputsHash: module.appliedInputsHash,

@@ -1,5 +1,7 @@
 import { wrapError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import type { Policies } from '../../policy/policies.ts';
 import type { State } from '../../runner/protocol/state.ts';
 import { isInUseBy } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
@@ -21,7 +23,7 @@ import type { ApplyTools } from './follow.ts';
 export async function* applyDestroy(
   managed: Managed,
   module: ReadyModule,
-  tools: ApplyTools & PlanPace & { peers: Peers },
+  tools: ApplyTools & PlanPace & { peers: Peers; policies: Policies; client: KubeClient },
   state: State,
 ): Steps<State | Outcome> {
   const { plan: planned, isTargeted } = yield* planWithRelay(managed, module, tools, (relay) =>
@@ -36,7 +38,8 @@ export async function* applyDestroy(
   // If all has been deleted from outside, the plan is empty, and it takes its apply to drop that from the state.
   if (!plan.hasChanges && isTargeted) return state;
 
-  const proposal = yield* inStage('observe', proposePlan(managed, module, plan, state));
+  const proposal = yield* inStage('observe', proposePlan(managed, module, tools.policies, { plan, state }));
+  if ('next' in proposal) return proposal;
   const gates = gatesFor(managed, module, proposal, tools.pollMs);
   const hold = holdForGates(gates);
   if (hold) return holdProposal(managed, module, tools.recorder, proposal, hold);

@@ -15,6 +15,7 @@ import { type ClaimedRun, executeRun, RunFailed } from '../run/execute.ts';
 import { describeFailure, VERBS } from '../run/goal.ts';
 import type { RunHost } from '../run/host.ts';
 import { lastApplyOf, type RunRecorder } from '../run/recorder.ts';
+import { auditOf } from './audit.ts';
 import { ProgressMeter } from './progress.ts';
 
 const READINESS = { create: 'Creating', update: undefined, delete: 'Deleting' } as const;
@@ -97,7 +98,15 @@ async function* conclude(
   const error = failure && publishable(tofu.redactor, failure.message);
   const isUntouched = findCause(failure, RunFailed)?.isUntouched ?? false;
   const seconds = (performance.now() - startedAt) / 1000;
-  yield { type: 'applied', operation, hasChanges: plan.hasChanges, seconds, error, isUntouched };
+  yield {
+    type: 'applied',
+    operation,
+    hasChanges: plan.hasChanges,
+    seconds,
+    error,
+    isUntouched,
+    audit: auditOf(recorder.facts ?? {}),
+  };
   if (isUntouched) return recorder.abandon();
   const result = !failure ? 'Succeeded' : tofuProblemOf(failure) ? 'Failed' : 'Interrupted';
   // It has its own time, since the reconcile's may be what ran out.

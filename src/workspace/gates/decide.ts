@@ -1,4 +1,5 @@
 import { APPROVE, FORGET } from '../../api/annotations.ts';
+import type { ViolationStatus } from '../../api/steering-schema.ts';
 import type { ForProvider } from '../../api/workspace-schema.ts';
 import { listSome } from '../../common/text.ts';
 import { RECONCILE_REQUESTED } from '../../crossplane/annotations.ts';
@@ -9,6 +10,7 @@ import { applyBackoffMs } from '../../scheduler/timing.ts';
 import type { Unsettled } from '../model/cache.ts';
 import type { HoldDetails, UpToDate, UpToDateReason } from '../model/outcome.ts';
 import type { Drift } from '../plan/drift.ts';
+import { denialOf, describeViolations, withEffect } from '../plan/policies.ts';
 import type { Wait } from './dependencies.ts';
 import { nextOpening } from './windows.ts';
 
@@ -19,6 +21,8 @@ export interface ApplyGates {
   /** Made with `applyArgs` or `destroyArgs`. It is what would be applied. */
   plan: Plan;
   planId: string | undefined;
+  /** What policies say against it. */
+  violations: ViolationStatus[] | undefined;
   /** The spec may rely on a forget that did not happen, so what the apply deletes may not be meant. */
   isForgetRefused: boolean;
   /** The approve annotation, and whether it has been acted on before. */
@@ -83,13 +87,20 @@ export function decide(input: DecisionInput): Action {
     return hold('Drifted', `managementPolicies do not allow Update; ${effectOf(check)}`);
   const waiting = waitingFor && hold('WaitingForDependency', waitingFor.message, { workspaces: [waitingFor.key] });
   const held = plan.hasChanges || check.hasChanges ? (holdForLoop(input) ?? waiting ?? holdForDrift(input)) : waiting;
-  return held ?? holdForGates(input) ?? { type: 'apply', operation: exists ? 'update' : 'create' };
+  // Nobody is asked to approve what cannot be applied.
+  return (
+    (waiting ? undefined : holdForDenial(input)) ??
+    held ??
+    holdForGates(input) ?? { type: 'apply', operation: exists ? 'update' : 'create' }
+  );
 }
 
 /** The gate for every apply and destroy. */
 export function holdForGates(gates: ApplyGates): Hold | undefined {
   const { rules, planOnly, plan, failures } = gates;
   if (planOnly) return hold('PlanOnly', `the provider runs with --plan-only; ${effectOf(plan)}`);
+  const denied = holdForDenial(gates);
+  if (denied) return denied;
   if (plan.isUnknown && plan.purpose !== 'destroy' && rules.applyMode !== 'Direct') {
     const problem = 'the plan has changes, but the backend runs remotely and does not say which';
     return hold('PlanOnly', `${problem}. To apply such plans unseen, set applyMode: Direct`);
@@ -104,6 +115,19 @@ export function holdForGates(gates: ApplyGates): Hold | undefined {
   return (plan.hasChanges ? holdForApproval(gates) : undefined) ?? holdForWindow(gates) ?? holdForBackoff(gates);
 }
 
+/** The only gate for a forget. */
+export function holdForPolicies(gates: ApplyGates): Hold | undefined {
+  const asking = withEffect(gates.violations, 'RequireApproval');
+  if (asking.length === 0 || isApproved(gates)) return holdForDenial(gates);
+  const problem = `a policy asks for approval: ${describeViolations(asking)}`;
+  return holdForDenial(gates) ?? askForApproval('AwaitingApproval', problem, gates);
+}
+
+function holdForDenial({ violations }: ApplyGates): Hold | undefined {
+  const denial = denialOf(violations);
+  return denial && { type: 'hold', ...denial };
+}
+
 function holdForApproval(gates: ApplyGates): Hold | undefined {
   const { rules, plan, isForgetRefused } = gates;
   if (isForgetRefused && rules.applyMode === 'Direct') {
@@ -113,8 +137,9 @@ function holdForApproval(gates: ApplyGates): Hold | undefined {
   const doomed = deletedBy(plan);
   const needsApproval =
     rules.requireApproval === 'Always' ||
-    ((rules.requireApproval === 'Destructive' || isForgetRefused) && doomed.length > 0);
-  if (!needsApproval || isApproved(gates)) return undefined;
+    // Whoever imports something does not expect it to be replaced.
+    ((rules.requireApproval === 'Destructive' || isForgetRefused || plan.importing) && doomed.length > 0);
+  if (!needsApproval || isApproved(gates)) return holdForPolicies(gates);
   const what = doomed.length > 0 ? `deletes or replaces ${listSome(doomed)}` : `changes ${named(plan)}`;
   return askForApproval(
     'AwaitingApproval',

@@ -1,11 +1,12 @@
 import type { Workspace } from '../../api/model.ts';
+import { isPreview } from '../../api/preview.ts';
 import { pathBetween } from '../../common/graph.ts';
 import { listSome } from '../../common/text.ts';
 import { conditionOf } from '../../crossplane/conditions.ts';
 import { keyOf, nameOf } from '../../kube/objects.ts';
 import type { PeerIndex, Peers } from '../model/managed.ts';
 import { type Outcome, waiting } from '../model/outcome.ts';
-import { hasFinalizer, upstreamOf } from '../model/predicates.ts';
+import { hasFinalizer, isForeign, isSharedWith, upstreamOf, whyUnavailable } from '../model/predicates.ts';
 
 /** Its spec is applied as far as it ever will be by itself. */
 const SETTLED_REASONS = ['NoChanges', 'Drifted', 'NotConverging'];
@@ -18,15 +19,18 @@ export interface Wait {
 }
 
 export async function waitForUpstream(workspace: Workspace, peers: Peers): Promise<Wait | undefined> {
-  const key = keyOf(workspace.metadata);
+  const { metadata } = workspace;
+  const key = keyOf(metadata);
   const cycle = pathBetween(key, key, (other) =>
     other === key ? upstreamOf(workspace) : peers.index.upstreamOf(other),
   );
   if (cycle) throw new Error(`dependsOn and varsFrom form a cycle: ${cycle.join(' -> ')}`);
   const waits: Wait[] = [];
   for (const name of upstreamOf(workspace).map(nameOf)) {
-    const other = await peers.get(name);
-    const problem = whyNotSettled(other, hasFinalizer(workspace));
+    const found = await peers.get(name);
+    const other = found && isSharedWith(metadata, found) ? found : undefined;
+    const isHolding = hasFinalizer(workspace) && !isForeign(metadata, name);
+    const problem = other ? whyNotSettled(other, isHolding) : whyUnavailable(metadata, name);
     const canPlan = Boolean(
       other && !other.metadata.deletionTimestamp && conditionOf(other, 'Ready')?.status === 'True',
     );
@@ -36,8 +40,8 @@ export async function waitForUpstream(workspace: Workspace, peers: Peers): Promi
   return waits.find(({ canPlan }) => !canPlan) ?? waits[0];
 }
 
-function whyNotSettled(other: Workspace | undefined, isHolding: boolean): string | undefined {
-  if (!other) return 'does not exist';
+function whyNotSettled(other: Workspace, isHolding: boolean): string | undefined {
+  if (isPreview(other)) return 'is a preview';
   // It is not destroyed before those that hold it are gone.
   if (other.metadata.deletionTimestamp) return isHolding ? undefined : 'is being deleted';
   if (conditionOf(other, 'Ready')?.status !== 'True') return 'is not Ready';
@@ -51,10 +55,13 @@ function whyNotSettled(other: Workspace | undefined, isHolding: boolean): string
 export function waitForDependents(workspace: Workspace, index: PeerIndex): Outcome | undefined {
   if (!index.isWatching) return { next: 'soon' };
   const key = keyOf(workspace.metadata);
-  // In a cycle each would wait for the other for ever.
+  // Another namespace must not be able to hold the destroy, and in a cycle each would wait for the other for ever.
   const dependents = index
     .dependentsOf(key)
-    .filter((other) => !pathBetween(key, other, (each) => index.upstreamOf(each)));
+    .filter(
+      (other) =>
+        !isForeign(nameOf(other), workspace.metadata) && !pathBetween(key, other, (each) => index.upstreamOf(each)),
+    );
   return dependents.length > 0
     ? waiting(
         `not destroying before these Workspaces, which depend on it, are gone: ${listSome(dependents.sort())}`,

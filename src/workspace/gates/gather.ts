@@ -1,4 +1,4 @@
-import { APPROVE, REPLACE } from '../../api/annotations.ts';
+import { APPROVE, IMPORT, REPLACE } from '../../api/annotations.ts';
 import { fingerprint } from '../../common/digest.ts';
 import { annotation, RECONCILE_REQUESTED } from '../../crossplane/annotations.ts';
 import { deletedBy } from '../../runner/protocol/plan.ts';
@@ -28,13 +28,16 @@ export function gatesFor(managed: Managed, module: PreparedModule, proposal: Pro
   const rules = workspace.spec.forProvider;
   const id = annotation(workspace, APPROVE)?.trim();
   const requests = [RECONCILE_REQUESTED, APPROVE, REPLACE].map((name) => annotation(workspace, name));
-  const attemptHash = fingerprint(uid, generation, module.appliedInputsHash, requests, plan.hasChanges);
+  // Records have this hash, so an import is in it only where there is one.
+  const importing = plan.importing ? [annotation(workspace, IMPORT)] : [];
+  const attemptHash = fingerprint(uid, generation, module.appliedInputsHash, requests, plan.hasChanges, ...importing);
   const attempts = failureOf(record.value)?.attempts;
   return {
     rules,
     planOnly: permissions.planOnly,
     plan,
     planId: status?.id,
+    violations: status?.violations,
     approval: id ? { id, isUsed: id === record.value.approvals?.last } : undefined,
     // An apply that plans again may delete anything.
     isForgetRefused: isForgetRefused(managed, rules.applyMode === 'Direct' ? state.resources : deletedBy(plan)),

@@ -44,12 +44,15 @@ async function requireHarmlessStart(managed: Managed, state: State, plan: Plan |
   const { metadata, spec } = managed.workspace;
   const doomed = plan ? deletedBy(plan) : state.resources;
   const plansAgain = spec.forProvider.applyMode === 'Direct' && plan?.hasChanges && !metadata.deletionTimestamp;
-  if (doomed.length === 0 && !((plansAgain || plan?.isUnknown) && state.resources.length > 0)) return;
+  const cause =
+    (plan?.isUnknown && 'with a backend that runs remotely') ||
+    (plansAgain && 'under applyMode: Direct') ||
+    (plan?.importing && 'with an import to come first');
+  if (doomed.length === 0 && !(cause && state.resources.length > 0)) return;
   const token = tokenFor(managed, 'StateConflict', state.lineage, doomed);
   if (await redeem(managed, token, ...takingOver(managed, state))) return;
   await managed.record.update(refuse(metadata.uid));
   const deletion = `its first plan would delete or replace ${listSome(doomed)}`;
-  const cause = plan?.isUnknown ? 'with a backend that runs remotely' : 'under applyMode: Direct';
   const unseen = `${cause} nobody can tell beforehand whether its first apply deletes any`;
   const inState =
     doomed.length > 0 ? `finds a state from which ${deletion}` : `finds a state with resources, and ${unseen}`;

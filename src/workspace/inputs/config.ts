@@ -19,7 +19,10 @@ export function identityOfConfig({ kind, metadata }: Omit<ResolvedConfig, 'spec'
 }
 
 /** A destroy goes on with the config that was last applied if that is gone, but not if it refuses the namespace. */
-export async function readConfig({ workspace, record }: Managed, client: KubeClient): Promise<ResolvedConfig> {
+export async function readConfig(
+  { workspace, record }: Pick<Managed, 'workspace' | 'record'>,
+  client: KubeClient,
+): Promise<ResolvedConfig> {
   const {
     metadata,
     spec: { providerConfigRef },

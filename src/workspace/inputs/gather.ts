@@ -40,6 +40,17 @@ export async function gatherInputs(
   return { ...inputs, source: await moduleSourceOf(workspace, sources.client) };
 }
 
+/** A preview is no user of its config, so it does not keep that from being deleted. */
+export async function gatherPreviewInputs(
+  workspace: Workspace,
+  config: ResolvedConfig,
+  sources: InputSources,
+  redactor: Redactor,
+): Promise<GatheredInputs> {
+  const inputs = await resolveInputs(workspace, config, new References(sources, redactor, undefined));
+  return { ...inputs, source: await moduleSourceOf(workspace, sources.client) };
+}
+
 async function moduleSourceOf({ metadata, spec }: Workspace, client: KubeClient): Promise<ModuleSource | undefined> {
   const { source: kind, module: address, remotePullPolicy } = spec.forProvider;
   const reuse = remotePullPolicy === 'IfNotPresent' ? 'always' : metadata.deletionTimestamp ? 'ifUnreachable' : 'never';

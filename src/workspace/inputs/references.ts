@@ -11,6 +11,7 @@ import type { Session } from '../../runner/protocol/runner.ts';
 import type { Output } from '../../runner/protocol/state.ts';
 import { readOutputs } from '../../state/outputs.ts';
 import type { Store } from '../../state/store.ts';
+import { isForeign, isSharedWith, whyUnavailable } from '../model/predicates.ts';
 
 /** Config specs and base64 values, by kind, name and key. This is a stored format. */
 export type InputSnapshot = Record<string, unknown>;
@@ -94,13 +95,15 @@ export class References {
     return new Map(Object.entries(data).map(([key, value]) => [key, this.#secret(Buffer.from(value ?? '', 'base64'))]));
   }
 
-  async outputs(name: ObjectName): Promise<Map<string, Json>> {
-    const outputs = await this.#rememberedKeys(`Workspace ${keyOf(name)}`, async () => {
-      const { status } = await this.#object<Workspace>(familyOf(name).workspace, name);
-      const { shown, hidden } = await readOutputs(await this.#store.load(name), status?.atProvider?.outputs);
+  async outputs({ metadata: consumer }: Referrer, name: ObjectName): Promise<Map<string, Json>> {
+    const identity = `Workspace ${keyOf(name)}`;
+    const outputs = await this.#rememberedKeys(identity, async () => {
+      const owner = await this.#find<Workspace>(familyOf(name).workspace, name);
+      if (!owner || !isSharedWith(consumer, owner)) throw new Missing(`${identity} ${whyUnavailable(consumer, name)}`);
+      const { shown, hidden } = await readOutputs(await this.#store.load(name), owner.status?.atProvider?.outputs);
       const marked = (values: object, sensitive: boolean) =>
         Object.entries(values).map(([key, value]): [string, Omit<Output, 'type'>] => [key, { value, sensitive }]);
-      return Object.fromEntries([...marked(shown, false), ...marked(hidden, true)]);
+      return Object.fromEntries([...marked(shown, false), ...marked(isForeign(consumer, name) ? {} : hidden, true)]);
     });
     maskOutputs(this.#redactor, outputs);
     return new Map(Object.entries(outputs).map(([key, { value }]) => [key, value]));
@@ -149,11 +152,16 @@ export class References {
   }
 
   async #object<T>(resource: Resource, name: ObjectName): Promise<T> {
+    const object = await this.#find<T>(resource, name);
+    if (!object) throw new Missing(`${resource.kind} ${keyOf(name)} not found`);
+    return object;
+  }
+
+  async #find<T>(resource: Resource, name: ObjectName): Promise<T | undefined> {
     const identity = `${resource.kind} ${keyOf(name)}`;
     const object = this.#objects.get(identity) ?? (await this.#client.get<T>(resource, name));
-    if (!object) throw new Missing(`${identity} not found`);
     this.#objects.set(identity, object);
-    return object as T;
+    return object as T | undefined;
   }
 }
 

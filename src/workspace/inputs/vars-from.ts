@@ -3,7 +3,7 @@ import type { VariableSource } from '../../api/steering-schema.ts';
 import { wrapError } from '../../common/errors.ts';
 import type { Json } from '../../common/json.ts';
 import { asPlainUtf8 } from '../../common/text.ts';
-import { locateWorkspace } from '../model/predicates.ts';
+import { isForeign, locateWorkspace } from '../model/predicates.ts';
 import type { References } from './references.ts';
 
 interface ResolvedVarsFrom {
@@ -20,11 +20,9 @@ export async function resolveVarsFrom(workspace: Workspace, references: Referenc
     await wrapError(`varsFrom[${index}]`, async () => {
       const { secretRef, configMapRef, workspaceRef } = source;
       if (workspaceRef) {
-        for (const [name, value] of select(
-          source,
-          await references.outputs(locateWorkspace(workspace, workspaceRef)),
-          'output',
-        )) {
+        const owner = locateWorkspace(workspace, workspaceRef);
+        const noun = isForeign(workspace.metadata, owner) ? 'non-sensitive output' : 'output';
+        for (const [name, value] of select(source, await references.outputs(workspace, owner), noun)) {
           typed.set(name, value);
           texts.delete(name);
         }

@@ -13,6 +13,10 @@ export interface WorkspaceCache {
   failedPlanOf?: string | undefined;
   /** Plans in a row that failed through the relay and then succeeded with plain tofu. */
   relayFailures?: { count: number; plansToSkip: number } | undefined;
+  /** Whether the last reconcile left a plan or a denial, which a change to a policy may decide otherwise. */
+  waitsOnPolicies?: boolean;
+  /** Hash of the list of resources that was last found in place. */
+  listedResources?: string;
   /** The last run of another pod that an event has said we wait for. */
   awaitedRun?: string;
 }

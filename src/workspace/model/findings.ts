@@ -1,3 +1,4 @@
+import type { Approver, LastApply } from '../../api/steering-schema.ts';
 import type { AtProvider } from '../../api/workspace-schema.ts';
 import type { Redactor } from '../../common/masking/redactor.ts';
 import { truncate } from '../../common/text.ts';
@@ -25,6 +26,9 @@ export type Finding =
 
 export type Operation = 'create' | 'update' | 'delete';
 
+/** What was applied, and who allowed it. */
+export type Audit = Pick<LastApply, 'planId' | 'revision'> & Approver;
+
 interface AppliedFinding {
   type: 'applied';
   operation: Operation;
@@ -34,6 +38,7 @@ interface AppliedFinding {
   error: string | undefined;
   /** tofu refused to start, because of a lock or a stale plan. */
   isUntouched: boolean;
+  audit: Audit;
 }
 
 /** A step with something to report. It yields its findings and returns its result, so call it with `yield*`. */

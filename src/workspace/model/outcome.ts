@@ -16,6 +16,7 @@ export type UpToDateReason =
   | 'NotConverging'
   | 'PlanOnly'
   | 'AwaitingApproval'
+  | 'PolicyDenied'
   | 'OutsideWindow'
   | 'WaitingForDependency'
   | 'WaitingForRunner';

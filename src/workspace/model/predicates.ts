@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { APPROVE, FORGET, LAST_STATE, MOVED_TO } from '../../api/annotations.ts';
+import { APPROVE, FORGET, IMPORT, LAST_STATE, MOVED_TO } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
 import { fingerprint } from '../../common/digest.ts';
+import { matchesWildcard } from '../../common/wildcard.ts';
 import {
   annotation,
   CREATE_FAILED,
@@ -49,7 +50,25 @@ export function isPublished({ status }: Workspace, sentence: string): boolean {
 }
 
 export function locateWorkspace({ metadata }: { metadata: ObjectName }, reference: ObjectName): ObjectName {
-  return { namespace: metadata.namespace ?? (reference.namespace || undefined), name: reference.name };
+  return { namespace: (reference.namespace ?? metadata.namespace) || undefined, name: reference.name };
+}
+
+/** Whether it takes the consent of the Workspace named `owner` for `consumer` to go by it. */
+export function isForeign(consumer: ObjectName, owner: ObjectName): boolean {
+  return consumer.namespace !== undefined && consumer.namespace !== owner.namespace;
+}
+
+export function isSharedWith(consumer: ObjectName, { metadata, spec }: Workspace): boolean {
+  const { shareOutputsWith = [] } = spec.forProvider;
+  return (
+    !isForeign(consumer, metadata) ||
+    shareOutputsWith.some((pattern) => matchesWildcard(pattern, consumer.namespace ?? ''))
+  );
+}
+
+/** A foreign consumer is not told which of the two it is. */
+export function whyUnavailable(consumer: ObjectName, owner: ObjectName): string {
+  return `does not exist${isForeign(consumer, owner) ? `, or lacks ${consumer.namespace} in its shareOutputsWith` : ''}`;
 }
 
 /** The keys of the Workspaces that are applied before this one. */
@@ -73,7 +92,7 @@ export function reconcileTriggerHash(workspace: Workspace): string {
 export function asksTheSame(planned: Workspace, latest: Workspace): boolean {
   const requestOf = (workspace: Workspace): unknown[] => {
     const { uid, generation, deletionTimestamp, finalizers } = workspace.metadata;
-    const annotations = [PAUSED, APPROVE, FORGET, MOVED_TO].map((name) => annotation(workspace, name));
+    const annotations = [PAUSED, APPROVE, FORGET, IMPORT, MOVED_TO].map((name) => annotation(workspace, name));
     return [uid, generation, annotations, externalName(workspace), deletionTimestamp && finalizers];
   };
   return isDeepStrictEqual(requestOf(planned), requestOf(latest));

@@ -6,9 +6,11 @@ import type { Secrets } from '../../common/masking/redactor.ts';
 import { listSome } from '../../common/text.ts';
 import { externalName } from '../../crossplane/annotations.ts';
 import { conditionOf } from '../../crossplane/conditions.ts';
+import type { AllowLists } from '../../policy/engine/allow-lists.ts';
 import type { TofuClient } from '../../runner/protocol/client.ts';
 import type { RunnerEvent } from '../../runner/protocol/events.ts';
 import type { ModuleInfo, ModuleSpec } from '../../runner/protocol/module.ts';
+import type { Phase } from '../../runner/protocol/runner.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { keepInputs } from '../../state/transitions/applied.ts';
 import type { Transition } from '../../state/transitions/transition.ts';
@@ -24,6 +26,8 @@ export interface PreparedModule extends ModuleInfo {
   tofu: TofuClient;
   tofuWorkspace: string;
   snapshot: InputSnapshot;
+  /** What its sources and providers are held to. */
+  allowLists: AllowLists[];
   /** Hash of all that people have asked for. If the record has the same, a plan's changes come from outside. */
   appliedInputsHash: string;
 }
@@ -32,16 +36,34 @@ export async function* prepareModule(
   managed: Managed,
   tofu: TofuClient,
   inputs: GatheredInputs,
+  allowLists: AllowLists[],
 ): Steps<PreparedModule> {
-  const spec = moduleSpecOf(managed, inputs, tofu.redactor.secrets);
+  const { workspace, permissions, record } = managed;
+  const spec = {
+    ...moduleSpecOf(workspace, inputs, tofu.redactor.secrets),
+    lockFile: record.value.lockFile,
+    isNew: ownership(managed).role === 'New' && !record.value.binding,
+    planOnly: permissions.planOnly,
+    allowLists,
+  };
+  const info = yield* followInit((onEvent) => tofu.prepare(spec, onEvent));
+  const { snapshot, read } = inputs;
+  const appliedInputsHash = hashOfInputs(workspace, read, info.revision);
+  return { ...info, tofu, tofuWorkspace: spec.tofuWorkspace, snapshot, allowLists, appliedInputsHash };
+}
+
+/** Reports what the runner finds out while it prepares a module. */
+export async function* followInit<Info extends ModuleInfo>(
+  prepare: (onEvent: (event: RunnerEvent) => void) => Promise<Info>,
+): Steps<Info> {
   const fetched: AtProvider = {};
   const onEvent = (event: RunnerEvent): void => {
     if (event.type === 'fetched')
       Object.assign(fetched, { revision: event.revision, remoteSource: event.remoteSource });
   };
-  let info: ModuleInfo;
+  let info: Info;
   try {
-    info = yield* announcing('getting the module and running init', () => tofu.prepare(spec, onEvent));
+    info = yield* announcing('getting the module and running init', () => prepare(onEvent));
   } finally {
     // If init fails, people need to know on which revision.
     yield inStatus(fetched);
@@ -52,17 +74,14 @@ export async function* prepareModule(
     const message = `These links lead outside the module, and are left out: ${listSome(info.outsideLinks)}`;
     yield { type: 'notice', message };
   }
-  const { snapshot, read } = inputs;
-  const appliedInputsHash = hashOfInputs(managed.workspace, read, info.revision);
-  return { ...info, tofu, tofuWorkspace: spec.tofuWorkspace, snapshot, appliedInputsHash };
+  return info;
 }
 
-function moduleSpecOf(
-  managed: Managed,
+export function moduleSpecOf(
+  workspace: Workspace,
   { snapshot: _, read: __, ...inputs }: GatheredInputs,
   secrets: Secrets,
-): ModuleSpec {
-  const { workspace, permissions, record } = managed;
+): Omit<ModuleSpec, 'lockFile' | 'isNew' | 'planOnly'> {
   const { module, entrypoint, tofuVersion, initArgs, planArgs, applyArgs, destroyArgs } = workspace.spec.forProvider;
   return {
     ...inputs,
@@ -72,10 +91,7 @@ function moduleSpecOf(
     secrets,
     tofuVersion,
     tofuWorkspace: externalName(workspace),
-    lockFile: record.value.lockFile,
-    isNew: ownership(managed).role === 'New' && !record.value.binding,
     isRetry: conditionOf(workspace, 'Synced')?.status === 'False',
-    planOnly: permissions.planOnly,
   };
 }
 
@@ -95,7 +111,7 @@ export async function storeInputs(record: StoredRecord, { tofu, snapshot }: Prep
   return keepInputs({ inputs: await storeSnapshot(record, snapshot), lockFile: await tofu.session.newLockFile() });
 }
 
-export function waitForMemory(tofu: TofuClient, phase: 'plan' | 'apply'): Steps<void> {
+export function waitForMemory(tofu: TofuClient, phase: Phase): Steps<void> {
   return announcing(
     `waiting for memory, since other runs have the ${tofu.session.inPod ? 'runner' : 'provider'} near its limit`,
     () => tofu.waitForRoom(phase),

@@ -21,11 +21,11 @@ export interface Drift {
 export async function* assessDrift(
   { workspace, record }: Managed,
   module: ReadyModule,
-  { plan, state, replacing }: Observation,
+  { plan, state, replacing, importing }: Observation,
   { planId, unsettled }: { planId: string | undefined; unsettled: Unsettled | undefined },
 ): Steps<Drift> {
   if (!plan.hasChanges || !exists(state)) return { inputsChanged: true, reverted: [] };
-  const inputsChanged = replacing !== undefined || record.value.appliedInputsHash !== module.appliedInputsHash;
+  const inputsChanged = Boolean(replacing ?? importing) || record.value.appliedInputsHash !== module.appliedInputsHash;
   const isAskedFor = inputsChanged || unsettled !== undefined;
   const isReporting = workspace.spec.forProvider.driftPolicy === 'Report';
 

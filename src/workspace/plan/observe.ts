@@ -1,12 +1,15 @@
-import { REPLACE } from '../../api/annotations.ts';
+import { IMPORT, type ImportRequest, REPLACE } from '../../api/annotations.ts';
 import type { AtProvider } from '../../api/workspace-schema.ts';
+import { wrapError } from '../../common/errors.ts';
 import { truncate } from '../../common/text.ts';
-import type { Plan } from '../../runner/protocol/plan.ts';
+import type { TofuClient } from '../../runner/protocol/client.ts';
+import type { Plan, PlanResult } from '../../runner/protocol/plan.ts';
 import type { State } from '../../runner/protocol/state.ts';
 import { isOverwritten } from '../../state/record/versions.ts';
 import { announcing, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { ReadyModule } from '../module/restore-state.ts';
+import { pendingImport } from '../requests/import.ts';
 import { type OneTimeRequest, pendingRequest } from '../requests/tokens.ts';
 import { type PlanPace, planWithRelay } from './relay-use.ts';
 
@@ -17,6 +20,8 @@ export interface Observation {
   plan: Plan;
   state: State;
   replacing: OneTimeRequest | undefined;
+  /** If so, both plans are only of that resource and of what it depends on. */
+  importing: ImportRequest | undefined;
   /** Masked. */
   failedChecks: AtProvider['failedChecks'];
 }
@@ -27,9 +32,13 @@ const MAX_MESSAGE_LENGTH = 500;
 export async function* observe(managed: Managed, module: ReadyModule, pace: PlanPace): Steps<Observation> {
   const { record } = managed;
   const { tofu } = module;
-  const replacing = await pendingRequest(managed, REPLACE, () => tofu.readState());
+  const importing = await pendingImport(managed, () => tofu.readState());
+  // The plan of an import leaves the other resources out, so a replacement waits for the next.
+  const replacing = importing ? undefined : await pendingRequest(managed, REPLACE, () => tofu.readState());
   const result = yield* planWithRelay(managed, module, pace, (relay) =>
-    announcing('planning', () => tofu.plan({ replace: replacing?.addresses, relay })),
+    announcing('planning', () =>
+      importing ? planImport(tofu, importing) : tofu.plan({ replace: replacing?.addresses, relay }),
+    ),
   );
 
   const { check, forApply: plan = check, state: planned } = result;
@@ -40,9 +49,25 @@ export async function* observe(managed: Managed, module: ReadyModule, pace: Plan
   if (state.serial !== planned.serial) throw new Error('the state changed while it was being planned');
 
   // To tofu, a `check` block that fails is a warning, so it stops nothing.
-  const failed = result.failedChecks.slice(0, MAX_FAILED_CHECKS).map(({ address, message }) => ({
-    address: tofu.redactor.mask(address),
-    message: truncate(tofu.redactor.mask(message), MAX_MESSAGE_LENGTH),
+  return { check, plan, state, replacing, importing, failedChecks: failedChecksOf(result, tofu) };
+}
+
+export function failedChecksOf({ failedChecks }: PlanResult, { redactor }: TofuClient): AtProvider['failedChecks'] {
+  const failed = failedChecks.slice(0, MAX_FAILED_CHECKS).map(({ address, message }) => ({
+    address: redactor.mask(address),
+    message: truncate(redactor.mask(message), MAX_MESSAGE_LENGTH),
   }));
-  return { check, plan, state, replacing, failedChecks: failed.length > 0 ? failed : undefined };
+  return failed.length > 0 ? failed : undefined;
+}
+
+function planImport(tofu: TofuClient, { address, id }: ImportRequest): Promise<PlanResult> {
+  return wrapError(
+    `cannot import ${address}, and nothing is applied until ${IMPORT} is corrected or removed`,
+    async () => {
+      const result = await tofu.plan({ importing: { address, id } });
+      const { changes, isUnknown } = result.forApply ?? result.check;
+      if (isUnknown || changes.some((change) => change.importing && change.address === address)) return result;
+      throw new Error('tofu plans no import to that address; write it as "tofu state list" would');
+    },
+  );
 }

@@ -1,21 +1,29 @@
 import { createHmac } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { APPROVE } from '../../api/annotations.ts';
 import { countsOf, formatCounts } from '../../api/counts.ts';
 import type { PlanStatus } from '../../api/steering-schema.ts';
 import type { ForProvider } from '../../api/workspace-schema.ts';
 import { fingerprint } from '../../common/digest.ts';
 import { wrapError } from '../../common/errors.ts';
+import type { Redactor } from '../../common/masking/redactor.ts';
 import { truncate } from '../../common/text.ts';
 import { annotation } from '../../crossplane/annotations.ts';
-import type { Plan, PlanKey } from '../../runner/protocol/plan.ts';
+import type { Violation } from '../../policy/engine/rules.ts';
+import type { Policies } from '../../policy/policies.ts';
+import type { MarkedPlan, Plan, PlanKey } from '../../runner/protocol/plan.ts';
+import { emptyPlan, outlineOf } from '../../runner/protocol/plan.ts';
 import type { State } from '../../runner/protocol/state.ts';
+import { covers } from '../../runner/protocol/state.ts';
 import type { WorkspaceRecord } from '../../state/record/record.ts';
 import { ensurePlanKey } from '../../state/transitions/requests.ts';
 import { inStatus, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
+import type { Outcome } from '../model/outcome.ts';
 import type { PreparedModule } from '../module/prepare.ts';
 import type { ReadyModule } from '../module/restore-state.ts';
 import type { RunRecorder } from '../run/recorder.ts';
+import { asInStatus, describeViolations, judgeForget, judgePlan, subjectOf, withEffect } from './policies.ts';
 
 const MAX_LISTED = 50;
 const MAX_ADDRESS_LENGTH = 300;
@@ -31,8 +39,16 @@ export interface Proposal {
   status: PlanStatus | undefined;
 }
 
-/** Gives the approved plan in place of `fresh` if the two differ only in values that change each time. */
-export async function* proposePlan(managed: Managed, module: ReadyModule, fresh: Plan, state: State): Steps<Proposal> {
+/**
+ * Gives the approved plan in place of `fresh` if the two differ only in values that change each time. If the policies
+ * have come to allow other sources or providers than those that were checked, says to start again instead.
+ */
+export async function* proposePlan(
+  managed: Managed,
+  module: ReadyModule,
+  policies: Pick<Policies, 'current'>,
+  { plan: fresh, state }: Pick<Proposal, 'plan' | 'state'>,
+): Steps<Proposal | Outcome> {
   const { workspace, record } = managed;
   const { tofu } = module;
   requireUsableRules(workspace.spec.forProvider, fresh);
@@ -43,10 +59,51 @@ export async function* proposePlan(managed: Managed, module: ReadyModule, fresh:
     approvedId && approvedId !== freshId
       ? await tofu.findKeptPlan(fresh, planKeyOf(record.value, module, state, approvedId))
       : undefined;
-  await tofu.redactor.catchUp();
-  const status = { id: kept ? approvedId : freshId, ...summarizePlan(fresh, (text) => tofu.redactor.mask(text)) };
+  const plan = kept ?? fresh;
+  const requirements = await policies.current(subjectOf(workspace));
+  if (!isDeepStrictEqual(requirements.allowLists, module.allowLists)) return { next: 'retry' };
+  const violations = await judgePlan(tofu, requirements, plan, workspace.spec.forProvider.applyMode === 'Direct');
+  return { plan, state, status: yield* showPlan(tofu.redactor, plan, kept ? approvedId : freshId, violations) };
+}
+
+/** A forget as the plan that a `removed` block would give. Undefined if no policy has anything against it. */
+export async function* proposeForget(
+  managed: Managed,
+  { tofu }: ReadyModule,
+  policies: Pick<Policies, 'current'>,
+  { addresses, state }: { addresses: string[]; state: State },
+): Steps<Proposal | undefined> {
+  const violations = await judgeForget(tofu, await policies.current(subjectOf(managed.workspace)), addresses);
+  if (violations.length === 0) return undefined;
+  const dropped = state.resources.filter((resource) => addresses.some((address) => covers(address, resource)));
+  const plan: Plan = {
+    ...emptyPlan({ purpose: 'apply', savedAs: undefined, replacements: [] }),
+    hasChanges: true,
+    changes: dropped.map((address) => ({ address, action: 'remove' })),
+    digests: dropped.map((address) => `forget ${address}`),
+  };
+  return {
+    plan,
+    state,
+    status: yield* showPlan(tofu.redactor, plan, await identify(managed, plan, state), violations),
+  };
+}
+
+/** Puts a plan into the status, with what the policies say against it. */
+export async function* showPlan(
+  redactor: Redactor,
+  plan: Plan,
+  id: string | undefined,
+  found: Violation[],
+): Steps<PlanStatus> {
+  await redactor.catchUp();
+  const violations = asInStatus(found, redactor);
+  const status = { id, ...summarizePlan(plan, (text) => redactor.mask(text)), violations };
   yield inStatus({ plan: status });
-  return { plan: kept ?? fresh, state, status };
+  const warnings = withEffect(violations, 'Warn');
+  if (warnings.length > 0)
+    yield { type: 'notice', message: `A policy warns: ${describeViolations(warnings)}`, warning: 'PolicyWarning' };
+  return status;
 }
 
 /** Keeps a plan that is not applied now, and its text, before the status tells people to look at it. */
@@ -62,7 +119,9 @@ export async function keepProposal(
   if (!permissions.observeOnly) await recorder.bestEffort(() => tofu.session.keepPlan(plan, key));
   const operation = plan.purpose === 'destroy' ? 'destroy' : 'apply';
   const facts = { planId: status.id, generation: workspace.metadata.generation, revision, ...countsOf(status) };
-  await recorder.showPending({ operation, result: 'Pending', ...facts }, () => tofu.showPlan(plan));
+  const render = async (): Promise<string> => (plan.savedAs ? tofu.showPlan(plan) : outlineOf(plan));
+  const renderJson = async (): Promise<MarkedPlan | undefined> => (plan.savedAs ? tofu.showPlanJson(plan) : undefined);
+  await recorder.showPending({ operation, result: 'Pending', ...facts }, render, renderJson);
 }
 
 function requireUsableRules({ requireApproval = 'Never', applyMode, driftPolicy }: ForProvider, plan: Plan): void {

@@ -23,7 +23,7 @@ export function eventsOf(input: ReportInput): Event[] {
   return [
     ...eventsOfRecord(input),
     ...findings.flatMap((finding) => eventsOfFinding(workspace, finding)),
-    ...eventsOfVerdict(workspace, verdict.synced),
+    ...eventsOfVerdict(workspace, verdict),
   ].map((event) => ({ ...event, message: publishable(redactor, event.message) }));
 }
 
@@ -70,11 +70,13 @@ function eventsOfFinding(workspace: Workspace, finding: Finding): Event[] {
   }
 }
 
-function eventsOfVerdict(workspace: Workspace, synced: Verdict['synced']): Event[] {
+function eventsOfVerdict(workspace: Workspace, { synced, upToDate }: Verdict): Event[] {
   if (synced === 'paused') return [normalEvent('ReconciliationPaused', PAUSED_MESSAGE)];
+  const denial = upToDate?.reason === 'PolicyDenied' && upToDate.message;
   const isRequested = synced && unhandledReconcileRequest(workspace);
   return [
     ...(isRequested ? [normalEvent('ReconcileRequestHandled', 'Handled the request to reconcile')] : []),
     ...(synced instanceof Failure ? [warningEvent(synced.eventReason, synced.message)] : []),
+    ...(denial && !isPublished(workspace, denial) ? [warningEvent('PolicyDenied', denial)] : []),
   ];
 }

@@ -1,6 +1,7 @@
 import { Counter, Histogram, type Registry } from 'prom-client';
 import { WORKSPACE_KINDS } from '../../api/kinds.ts';
 import type { Workspace } from '../../api/model.ts';
+import { isPreview } from '../../api/preview.ts';
 import { Failure } from '../../crossplane/failure.ts';
 import { gvkOf, ManagedMetrics } from '../../crossplane/metrics.ts';
 import type { TimedPhase } from '../../runner/protocol/events.ts';
@@ -12,7 +13,9 @@ export type Measurement =
   | { metric: 'failure'; reason: string }
   | { metric: 'drift' | 'available' | 'updated' | 'deleted' };
 
-export function measurementsOf({ findings, verdict }: ReportInput): Measurement[] {
+export function measurementsOf({ workspace, findings, verdict }: ReportInput): Measurement[] {
+  // A pull request with a mistake in it must not look like trouble with real runs.
+  if (isPreview(workspace)) return [];
   const measurements = findings.flatMap(measurementsOfFinding);
   if (verdict.ready === 'Available') measurements.push({ metric: 'available' });
   if (verdict.synced instanceof Failure) measurements.push({ metric: 'failure', reason: verdict.synced.eventReason });
@@ -42,7 +45,7 @@ function measurementsOfFinding(finding: Finding): Measurement[] {
   }
 }
 
-/** No metric has a label for a single Workspace: conditions say which, metrics say how many. */
+/** None of these has a label for a single Workspace, so their number does not grow with the fleet. */
 export class WorkspaceMetrics {
   readonly managed: ManagedMetrics;
 

@@ -1,4 +1,12 @@
-import { type AddressedRequest, CANCEL, FORGET, parseAddressedRequest, REPLACE } from '../../api/annotations.ts';
+import {
+  type AddressedRequest,
+  CANCEL,
+  FORGET,
+  IMPORT,
+  parseAddressedRequest,
+  REPLACE,
+  splitImportRequest,
+} from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
 import { listSome, truncate } from '../../common/text.ts';
 import { annotation } from '../../crossplane/annotations.ts';
@@ -22,6 +30,7 @@ export interface OneTimeRequest extends AddressedRequest {
 function requestOf(workspace: Workspace, name: string): OneTimeRequest | undefined {
   const value = annotation(workspace, name)?.trim();
   if (!value) return undefined;
+  if (name === IMPORT) return { annotation: name, ...splitImportRequest(value).request };
   return { annotation: name, ...(name === CANCEL ? { token: value, addresses: [] } : parseAddressedRequest(value)) };
 }
 
@@ -79,7 +88,7 @@ interface Refusal {
 
 /** The refused requests that the object still carries. */
 export function refusalsOf(workspace: Workspace, record: WorkspaceRecord): Refusal[] {
-  return [FORGET, REPLACE].flatMap((name) => {
+  return [FORGET, REPLACE, IMPORT].flatMap((name) => {
     const [request, refusal] = [requestOf(workspace, name), record.refusals?.[name]];
     if (!request || refusal?.token !== digestOf(request)) return [];
     const isCurrent = refusal.generation === workspace.metadata.generation;

@@ -2,9 +2,10 @@ import type { Logger } from 'pino';
 import { countsOf } from '../../api/counts.ts';
 import type { LastApply } from '../../api/steering-schema.ts';
 import { messageOf } from '../../common/errors.ts';
-import type { Redactor } from '../../common/masking/redactor.ts';
+import { Redactor } from '../../common/masking/redactor.ts';
 import { Transcript } from '../../common/transcript.ts';
 import { kubeTime } from '../../kube/objects.ts';
+import type { MarkedPlan } from '../../runner/protocol/plan.ts';
 import {
   HISTORY_VERSION,
   type History,
@@ -13,6 +14,7 @@ import {
   type RunSummary,
 } from '../../state/history.ts';
 import type { Run, Unrecorded } from '../../state/record/record.ts';
+import { packPlanJson } from './plan-json.ts';
 
 /** Plan and log together fit in a Secret even if every character takes three bytes. */
 const MAX_PLAN_LENGTH = 200_000;
@@ -40,8 +42,9 @@ export class RunRecorder {
     this.#log = log;
   }
 
-  get hasRun(): boolean {
-    return this.#run !== undefined;
+  /** Absent if the reconcile has no run. */
+  get facts(): Readonly<RunFacts> | undefined {
+    return this.#run;
   }
 
   /** `outline` takes the place of the plan's text until that is rendered, which a kill or a shutdown can prevent. */
@@ -99,12 +102,30 @@ export class RunRecorder {
     await this.#writeRun();
   }
 
-  async showPending(facts: RunFacts, renderPlan: () => Promise<string>): Promise<void> {
+  /** A plan with an ID is rendered once. */
+  async showPending(
+    facts: RunFacts,
+    renderPlan: () => Promise<string>,
+    renderJson: () => Promise<MarkedPlan | undefined>,
+  ): Promise<void> {
     await this.bestEffort(async () => {
       const shown = await this.history.read(PENDING_PLAN);
-      if (shown?.plan && shown.summary.planId === facts.planId) return;
+      const isShown = facts.planId && shown?.plan && shown.summary.planId === facts.planId;
+      if (isShown && shown.summary.hasPlanJson !== undefined) return;
+      const marked = await this.bestEffort(renderJson);
+      // A redactor of its own, or the status would be masked differently in the reconciles that get this far.
+      const variables = new Redactor({ values: marked?.secrets ?? [] });
+      await Promise.all([this.#redactor.catchUp(), variables.catchUp()]);
+      const mask = (text: string): string => variables.mask(this.#redactor.mask(text));
+      const plan = await this.#render(async () => mask(await renderPlan()));
+      const planJson = marked && (await this.bestEffort(() => packPlanJson(marked.json, mask)));
       const summary = { startedAt: this.#startedAt, ...facts, version: HISTORY_VERSION, sequence: PENDING_PLAN };
-      await this.history.write({ summary, plan: await this.#render(renderPlan), log: '' });
+      await this.history.write({
+        summary: { ...summary, hasPlanJson: planJson !== undefined },
+        plan,
+        log: '',
+        planJson,
+      });
     });
   }
 
@@ -156,5 +177,6 @@ export class RunRecorder {
 
 export function lastApplyOf(run: RunFacts): LastApply {
   const { planId, generation, revision, result, startedAt = kubeTime(), finishedAt, error: message } = run;
-  return { planId, generation, revision, result, startedAt, finishedAt, message, ...countsOf(run) };
+  const approver = { approvedBy: run.approvedBy, approvedByVerified: run.approvedByVerified };
+  return { planId, generation, revision, result, startedAt, finishedAt, message, ...approver, ...countsOf(run) };
 }

@@ -47,4 +47,40 @@ export function addGauges(registry: Registry, served: () => [key: string, Summar
     ({ upToDate = 'None' }) => ({ reason: upToDate }),
     'reason',
   );
+
+  const attention: Gauge = new Gauge({
+    name: 'opentofu_workspace_attention',
+    help: 'One for each reason why a Workspace needs attention. A Workspace that is well has no series.',
+    // Prometheus gives `namespace` to the pod that it scrapes.
+    labelNames: ['gvk', 'workspace_namespace', 'workspace', 'reason'],
+    registers: [registry],
+    collect: () => {
+      attention.reset();
+      for (const [key, summary] of served()) {
+        const name = nameOf(key);
+        const labels = {
+          ...gvkOf(familyOf(name).workspace),
+          workspace_namespace: name.namespace ?? '',
+          workspace: name.name,
+        };
+        for (const reason of reasonsForAttention(summary)) attention.set({ ...labels, reason }, 1);
+      }
+    },
+  });
+}
+
+/** The reasons of `UpToDate` that are no news, or that end by themselves. */
+const IN_ORDER = ['NoChanges', 'Applying', 'Planning', 'OutsideWindow', 'PlanOnly'];
+
+export function reasonsForAttention(summary: Summary): string[] {
+  const { upToDate, hasFailedApply, hasFailedChecks, hasUnrecorded, deleting } = summary;
+  const reasons = [
+    upToDate && !IN_ORDER.includes(upToDate) && upToDate,
+    // A retry is `Applying`, which must not end the alert on the failure before it.
+    hasFailedApply && 'ApplyFailed',
+    hasFailedChecks && 'CheckFailed',
+    hasUnrecorded && 'Unrecorded',
+    deleting && 'Deleting',
+  ];
+  return reasons.filter((reason) => typeof reason === 'string');
 }

@@ -8,7 +8,7 @@ import { Informer } from '../../kube/informer.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../../kube/resources.ts';
 import type { Urgency } from '../../scheduler/priority-queue.ts';
-import { HISTORY_SECRET_TYPE, STORE_SECRET_TYPE } from '../../state/labels.ts';
+import { HISTORY_LABEL, RESOURCES_LABEL, STORE_SECRET_TYPE } from '../../state/labels.ts';
 import { changeOf, type Dependency, deletionOf, dependenciesOfConfig, resourceOf } from './references.ts';
 
 interface FluxSource extends KubeObject {
@@ -42,7 +42,10 @@ export class ReferenceWatcher {
     const versionOf = ({ metadata }: KubeObject): string => metadata.resourceVersion;
     this.#watchVersions(
       SECRETS,
-      { metadataOnly: true, fieldSelector: `type!=${STORE_SECRET_TYPE},type!=${HISTORY_SECRET_TYPE}` },
+      {
+        metadataOnly: true,
+        fieldSelector: `type!=${STORE_SECRET_TYPE},type!=${HISTORY_LABEL},type!=${RESOURCES_LABEL}`,
+      },
       versionOf,
     );
     this.#watchVersions(CONFIG_MAPS, { metadataOnly: true }, versionOf);

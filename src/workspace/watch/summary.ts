@@ -1,5 +1,6 @@
 import { CANCEL } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
+import { expiryOf, isPreview } from '../../api/preview.ts';
 import { sha256 } from '../../common/digest.ts';
 import { canonicalJson } from '../../common/json.ts';
 import { annotation, pollIntervalMs } from '../../crossplane/annotations.ts';
@@ -12,6 +13,7 @@ import { type Dependency, dependenciesOf } from './references.ts';
 /** All that is held of a Workspace between reconciles. Each reconcile reads the object afresh. */
 export interface Summary extends Peer {
   uid: string;
+  isPreview: boolean;
   trigger: string;
   observedGeneration: number;
   /** Whether nothing but a drift check is due. */
@@ -38,6 +40,7 @@ export interface Summary extends Peer {
 
 export function summarize(workspace: Workspace): Summary {
   const { uid, generation, deletionTimestamp } = workspace.metadata;
+  const { shareOutputsWith } = workspace.spec.forProvider;
   const [ready, synced, upToDate] = ['Ready', 'Synced', 'UpToDate'].map((type) => conditionOf(workspace, type));
 
   const { outputs, lastApply, hold, movedFrom, failedAttempts, unrecorded, failedChecks } =
@@ -45,22 +48,23 @@ export function summarize(workspace: Workspace): Summary {
 
   return {
     uid,
+    isPreview: isPreview(workspace),
     trigger: reconcileTriggerHash(workspace),
     observedGeneration: synced?.observedGeneration ?? 0,
-    settled: isSettled(workspace),
+    settled: isSettled(workspace) && expiryOf(workspace) === undefined,
     isNews: synced?.observedGeneration !== generation,
     pollMs: pollIntervalMs(workspace),
     dependencies: dependenciesOf(workspace),
     upstream: upstreamOf(workspace),
     offering: sha256(
-      canonicalJson([ready?.status, upToDate, deletionTimestamp ?? null, outputs ?? null, lastApply ?? null]),
+      canonicalJson({ ready: ready?.status, upToDate, deletionTimestamp, outputs, lastApply, shareOutputsWith }),
     ).slice(0, 16),
     identity: identityOf(workspace),
     waitsFor: hold?.workspaces,
     movedFrom,
     isBlocked: upToDate?.reason === 'StateConflict' || upToDate?.reason === 'StateMissing',
     hasFinalizer: hasFinalizer(workspace),
-    cancel: annotation(workspace, CANCEL)?.trim(),
+    cancel: isPreview(workspace) ? undefined : annotation(workspace, CANCEL)?.trim(),
     ready: ready?.status === 'True',
     synced: synced?.status === 'True',
     deleting: Boolean(deletionTimestamp),

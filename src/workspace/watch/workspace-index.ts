@@ -85,7 +85,7 @@ export class WorkspaceIndex implements PeerIndex {
   filter(matches: (other: Peer) => boolean): string[] {
     const keys: string[] = [];
     for (const { items } of Object.values(this.#informers))
-      for (const [key, summary] of items) if (matches(summary)) keys.push(key);
+      for (const [key, summary] of items) if (!summary.isPreview && matches(summary)) keys.push(key);
     return keys;
   }
 
