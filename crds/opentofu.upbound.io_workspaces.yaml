@@ -124,7 +124,13 @@ spec:
                             enum:
                               - ConfigMapKey
                               - SecretKey
-                            description: Which of the two references holds the file.
+                              - Inline
+                            description: Which of the two references holds the file, or Inline for content.
+                          content:
+                            type: string
+                            description: The text of the file, which is not for secrets. Unlike varmap, it
+                              keeps every digit and every empty map on its way
+                              through Crossplane.
                           format:
                             default: HCL
                             description: Syntax of the file.

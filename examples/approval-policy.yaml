@@ -24,7 +24,7 @@ spec:
         apiVersions: [v1beta1]
         resources: [workspaces]
         operations: [CREATE, UPDATE]
-      # Crossplane copies annotations from the composite, with rights of its own.
+      # Crossplane copies annotations from the composite, with rights of its own. List each generated API here too.
       - apiGroups: [platform.example.org]
         apiVersions: ["*"]
         resources: [tofuworkspaces]
@@ -46,6 +46,13 @@ spec:
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval.orValue('Never') != 'Never' &&
         object.spec.?forProvider.orValue(object.spec).?requireApproval !=
         oldObject.spec.?forProvider.orValue(oldObject.spec).?requireApproval
+    # Or a composite could go back to a revision of its Composition that asks for no approval.
+    - name: picksARevision
+      expression: >-
+        ['compositionRevisionRef', 'compositionRevisionSelector', 'compositionUpdatePolicy'].exists(field,
+          object.spec.?crossplane[?field].hasValue() && (oldObject == null
+            ? field != 'compositionUpdatePolicy'
+            : object.spec.?crossplane[?field] != oldObject.spec.?crossplane[?field]))
     - name: approvedBy
       expression: object.metadata.?annotations[?'opentofu.upbound.io/approved-by']
     # No plan of a new object can be approved yet, so one that comes back from a backup may have any name.
@@ -66,7 +73,7 @@ spec:
       message: opentofu.upbound.io/approved-by must be your own name
       reason: Forbidden
     - expression: >-
-        !(variables.grantsSomething || variables.changesTheRule) ||
+        !(variables.grantsSomething || variables.changesTheRule || variables.picksARevision) ||
         authorizer.requestResource.check('approve').allowed()
       message: only those who may approve this Workspace can do that
       reason: Forbidden

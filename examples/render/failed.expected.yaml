@@ -11,9 +11,11 @@ status:
       status: "False"
       type: Ready
   connectionSecretName: database-connection
+  externalName: default.database
   message: 'create failed: quota "disks" exceeded'
   observedGeneration: 0
   upToDate: ApplyFailed
+  workspaceName: database
 ---
 apiVersion: opentofu.m.upbound.io/v1beta1
 kind: Workspace

@@ -10,6 +10,7 @@ status:
       status: "True"
       type: Ready
   connectionSecretName: database-connection
+  externalName: default.database
   failedChecks:
     - address: check.reachable
       message: The database does not answer.
@@ -29,6 +30,7 @@ status:
     id: 5f0c2a9be1d4736a
     move: 1
   upToDate: AwaitingApproval
+  workspaceName: database
 ---
 apiVersion: opentofu.m.upbound.io/v1beta1
 kind: Workspace

@@ -11,8 +11,10 @@ status:
       status: "False"
       type: Ready
   connectionSecretName: database-connection
+  externalName: default.database
   observedGeneration: 0
   upToDate: Pending
+  workspaceName: database
 ---
 apiVersion: opentofu.m.upbound.io/v1beta1
 kind: Workspace

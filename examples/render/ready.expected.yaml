@@ -10,11 +10,13 @@ status:
       status: "True"
       type: Ready
   connectionSecretName: database-connection
+  externalName: default.database
   observedGeneration: 0
   outputs:
     host: payments.db.example.org
     size_gb: 20
   upToDate: NoChanges
+  workspaceName: database
 ---
 apiVersion: opentofu.m.upbound.io/v1beta1
 kind: Workspace

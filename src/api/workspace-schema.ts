@@ -45,7 +45,12 @@ function forProvider(scope: Scope) {
     varFiles: z
       .array(
         z.object({
-          source: z.enum(['ConfigMapKey', 'SecretKey']).describe('Which of the two references holds the file.'),
+          source: z
+            .enum(['ConfigMapKey', 'SecretKey', 'Inline'])
+            .describe('Which of the two references holds the file, or Inline for content.'),
+          content: text(
+            'The text of the file, which is not for secrets. Unlike varmap, it keeps every digit and every empty map on its way through Crossplane.',
+          ).optional(),
           format: z.enum(['HCL', 'JSON']).default('HCL').describe('Syntax of the file.'),
           configMapKeyRef: keyRef(scope, 'ConfigMap').optional(),
           secretKeyRef: keyRef(scope, 'Secret').optional(),

@@ -9,7 +9,7 @@ export const COMPLETER_SCRIPT = ['#!/bin/sh', 'exec kubectl tofu __complete -- "
 const NAMESPACES = { apiVersion: 'v1', kind: 'Namespace', plural: 'namespaces' };
 /** The last line tells the shell whether to offer the names of files too. */
 const [WITH_FILES, NO_FILES] = [':0', ':4'];
-const FILE_ARGUMENTS = /^(file|plan|--filename|--kubeconfig)$/;
+const FILE_ARGUMENTS = /^(file|plan|module|--settings|--out|--check|--filename|--kubeconfig)$/;
 
 interface Position {
   command: Command;

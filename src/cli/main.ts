@@ -22,7 +22,7 @@ const terminal = new Terminal(process);
 const program = buildProgram(terminal, process.env, PROVIDER_VERSION);
 const [, path = '', ...words] = process.argv;
 const verb = words.find((word) => program.commands.some((command) => command.name() === word));
-const failure = ['diff', 'policy'].includes(verb ?? '') ? TROUBLE : 1;
+const failure = ['diff', 'policy', 'generate'].includes(verb ?? '') ? TROUBLE : 1;
 
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {

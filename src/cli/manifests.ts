@@ -1,12 +1,11 @@
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { LosslessNumber } from 'lossless-json';
-import { parseAllDocuments } from 'yaml';
 import { FAMILIES, PLAN_POLICY } from '../api/kinds.ts';
 import { wrapError } from '../common/errors.ts';
 import { isJsonObject, type Json } from '../common/json.ts';
 import { asPlainUtf8 } from '../common/text.ts';
+import { parseYaml } from './yaml.ts';
 
 const KINDS = [
   PLAN_POLICY,
@@ -50,25 +49,10 @@ async function filesAt(path: string): Promise<string[]> {
   return names.sort().map((name) => join(path, name));
 }
 
-/** Reads YAML as kubectl does: in version 1.1, where `no` is false, but with dates and times left as text. */
 export function parseManifests(text: string, source: string): Manifest[] {
-  const documents = parseAllDocuments(text, {
-    version: '1.1',
-    intAsBigInt: true,
-    customTags: (tags) =>
-      tags.filter((tag) => typeof tag === 'string' || !(tag.tag.endsWith('timestamp') || tag.format === 'TIME')),
-  });
-  return documents.flatMap((document, index) => {
-    const [error] = document.errors;
-    // The lines after the first quote the file, which may have a Secret in it.
-    if (error) throw new Error(`${source} is not valid YAML: ${error.message.replace(/:?\n.*/s, '')}`);
-    const value: Json = document.toJS({ reviver: (_, each) => (typeof each === 'bigint' ? exactly(each) : each) });
-    return value === null ? [] : objectsIn(value, source, `document ${index + 1} of ${source}`);
-  });
-}
-
-function exactly(integer: bigint): Json {
-  return Number.isSafeInteger(Number(integer)) ? Number(integer) : new LosslessNumber(String(integer));
+  return parseYaml(text, source, '1.1').flatMap((value, index) =>
+    value === null ? [] : objectsIn(value, source, `document ${index + 1} of ${source}`),
+  );
 }
 
 function objectsIn(value: Json, source: string, place: string): Manifest[] {
@@ -78,7 +62,10 @@ function objectsIn(value: Json, source: string, place: string): Manifest[] {
   if (kind.endsWith('List') && Array.isArray(items))
     return items.flatMap((item) => objectsIn(item, source, `an item in ${place}`));
   // Or a mistyped object would be passed over like one of another project.
-  if (apiVersion.includes('opentofu.') && !KINDS.some((each) => each.apiVersion === apiVersion && each.kind === kind))
+  if (
+    /^opentofu\.(m\.)?upbound\./.test(apiVersion) &&
+    !KINDS.some((each) => each.apiVersion === apiVersion && each.kind === kind)
+  )
     throw new Error(`${place} is a ${kind} of ${apiVersion}, and there is no such kind`);
   const named = {
     ...(isJsonObject(metadata) && metadata),

@@ -1,9 +1,10 @@
 import { execa } from 'execa';
 import { PLAN_POLICY } from '../api/kinds.ts';
-import { policySpec } from '../api/policy-schema.ts';
-import { isJsonObject, type Json } from '../common/json.ts';
+import { type PolicySpec, policySpec } from '../api/policy-schema.ts';
+import { isJsonObject } from '../common/json.ts';
 import { readJson } from '../common/json-stream.ts';
 import { asPlainUtf8 } from '../common/text.ts';
+import { problemsWith } from '../common/validation.ts';
 import { checkAddress, checkProvider } from '../policy/engine/allow-lists.ts';
 import { evaluateApart } from '../policy/engine/evaluator.ts';
 import { actionsOf, looksAt, type ResourceChange, strictestFirst } from '../policy/engine/rules.ts';
@@ -65,21 +66,11 @@ export async function testPolicies(terminal: Terminal, path: string, options: Po
 }
 
 function policyIn({ metadata, spec: given = {}, source }: Manifest): NamedPolicy {
-  const { data: spec, error } = policySpec.safeParse(given);
-  const problems = spec
-    ? [...unknownFields(given, spec, 'spec').map((field) => `there is no field ${field}`), ...problemsOf(spec)]
-    : error.issues.map(({ path, message }) => `${['spec', ...path].join('.')}: ${message}`);
-  if (!spec || problems.length > 0) throw new Error(`PlanPolicy ${metadata.name} in ${source}: ${problems.join('; ')}`);
+  const spec = given as PolicySpec;
+  const malformed = problemsWith(policySpec, given, 'spec');
+  const problems = malformed.length > 0 ? malformed : problemsOf(spec);
+  if (problems.length > 0) throw new Error(`PlanPolicy ${metadata.name} in ${source}: ${problems.join('; ')}`);
   return { metadata, spec };
-}
-
-/** Those that the schema has dropped. */
-function unknownFields(given: Json, kept: unknown, path: string): string[] {
-  if (!Array.isArray(given) && !isJsonObject(given)) return [];
-  const members = new Map(Object.entries(kept as object));
-  return Object.entries(given).flatMap(([key, value]) =>
-    members.has(key) ? unknownFields(value, members.get(key), `${path}.${key}`) : `${path}.${key}`,
-  );
 }
 
 async function readPlan(path: string): Promise<PlanFile> {

@@ -5,6 +5,7 @@ import { Cluster, type GlobalOptions } from './cluster.ts';
 import { COMPLETER, COMPLETER_SCRIPT, complete } from './completion.ts';
 import { diff } from './diff.ts';
 import { type Selection, selectTargets } from './fleet.ts';
+import { generate } from './generate.ts';
 import { linesOf } from './layout.ts';
 import { list } from './list.ts';
 import { logs } from './logs.ts';
@@ -71,6 +72,7 @@ export function buildProgram(terminal: Terminal, env: NodeJS.ProcessEnv, version
   addSeeing(program.commandsGroup('See:'), connect);
   addSteering(program.commandsGroup('Steer:'), connect);
   addTrying(program.commandsGroup('Try:'), connect, terminal);
+  addOffering(program.commandsGroup('Offer:'), terminal);
   addRecovery(program.commandsGroup('Recover:'), connect);
   addState(
     program.command('state').description('list the resources; pull, push or restore the state that the provider keeps'),
@@ -224,6 +226,26 @@ function addTrying(parent: Command, connect: Connect, terminal: Terminal): void 
     ],
     examples: ['policy test -f policies/ plan.json'],
   }).action((path, _, command) => testPolicies(terminal, path, command.optsWithGlobals()));
+}
+
+function addOffering(parent: Command, terminal: Terminal): void {
+  define(parent, {
+    usage: 'generate [module]',
+    summary: 'print a typed API for a module: an XRD and its Composition',
+    more: 'MODULE is an address or a directory. It needs tofu 1.11 or later, and no cluster. It exits with 1 if --check finds that the API breaks, and 2 after an error.',
+    options: [
+      new Option('--group <group>', 'the API group, such as db.example.org'),
+      new Option('--kind <kind>', 'the kind, such as Database'),
+      new Option('-f, --settings <file>', 'a file with these choices and more, such as which variables are fixed'),
+      new Option('--address <address>', 'where the cluster gets the module, if MODULE is a directory'),
+      new Option('--out <directory>', 'write them there, with an example and what "crossplane xpkg build" needs'),
+      new Option('--check <path>', 'compare with earlier output; with --out, write only if the API is kept'),
+    ],
+    examples: [
+      'generate ./db --group db.example.org --kind Database | kubectl apply -f -',
+      'generate -f database.yaml --check api --out api',
+    ],
+  }).action((module, options) => generate(terminal, module, options));
 }
 
 function addCompletion(program: Command, terminal: Terminal, env: NodeJS.ProcessEnv): void {

@@ -8,7 +8,7 @@ export async function pull(target: StateTarget, id: string | undefined): Promise
   if (id === undefined && elsewhere) throw new Error(elsewhere);
   const version = id === undefined ? versionOf(record.value, 'current', target.tofuWorkspace) : target.version(id);
   if (!version) throw new Error(noState(target));
-  target.terminal.printJsonFile(await record.blobs.get(version.blob));
+  target.terminal.printFile(await record.blobs.get(version.blob));
 }
 
 export function stateHistory(target: StateTarget, { output }: Format): void {

@@ -57,7 +57,7 @@ export class Terminal {
   }
 
   /** Byte for byte, unless it goes to a terminal. */
-  printJsonFile(content: Buffer): void {
+  printFile(content: Buffer): void {
     const { stdout } = this.#streams;
     stdout.write(stdout.isTTY ? printableJson(content.toString()) : content);
   }

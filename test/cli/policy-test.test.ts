@@ -1,43 +1,23 @@
 import { writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { execa } from 'execa';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { join } from 'node:path';
+import { afterAll, expect, test } from 'vitest';
 import { Sandbox } from '../../src/dev/cluster/sandbox.ts';
-import { ensureTools, providerExecutable } from '../support/index.ts';
+import { pluginWithoutCluster } from '../support/plugin.ts';
 
 const sandbox = new Sandbox();
-const cwd = sandbox.makeDirectory('module');
-const env = { HOME: cwd };
 afterAll(() => sandbox.dispose());
+const { cwd, run, tofu } = await pluginWithoutCluster(sandbox);
 
-beforeAll(async () => {
-  const { tofu } = await ensureTools(['tofu']);
-  writeFileSync(join(cwd, 'main.tf'), 'resource "terraform_data" "a" { input = "public" }\n');
-  await execa('ln', ['-s', tofu, 'tofu'], { cwd });
-  env.PATH = cwd;
-  await execa(tofu, ['plan', '-out=plan'], { cwd });
-  const { stdout } = await execa(tofu, ['show', '-json', 'plan'], { cwd });
-  writeFileSync(join(cwd, 'plan.json'), stdout);
-  // As PowerShell redirects it.
-  writeFileSync(join(cwd, 'utf16.json'), `\ufeff${stdout}\r\n`, 'utf16le');
-});
+writeFileSync(join(cwd, 'main.tf'), 'resource "terraform_data" "a" { input = "public" }\n');
+await tofu(['plan', '-out=plan']);
+const { stdout } = await tofu(['show', '-json', 'plan']);
+writeFileSync(join(cwd, 'plan.json'), stdout);
+// As PowerShell redirects it.
+writeFileSync(join(cwd, 'utf16.json'), `\ufeff${stdout}\r\n`, 'utf16le');
 
 function tryPolicy(spec, ...args) {
-  const input = JSON.stringify({
-    apiVersion: 'opentofu.m.upbound.io/v1beta1',
-    kind: 'PlanPolicy',
-    metadata: { name: 'p' },
-    spec,
-  });
-  const plugin = join(dirname(providerExecutable()), 'kubectl-tofu.js');
-  return execa(process.execPath, [plugin, 'policy', 'test', '-f', '-', ...args], {
-    cwd,
-    env,
-    input,
-    extendEnv: false,
-    all: true,
-    reject: false,
-  });
+  const policy = { apiVersion: 'opentofu.m.upbound.io/v1beta1', kind: 'PlanPolicy', metadata: { name: 'p' }, spec };
+  return run(['policy', 'test', '-f', '-', ...args], { input: JSON.stringify(policy) });
 }
 
 const rule = (fields) => ({

@@ -9,6 +9,7 @@ const inputs = {
   autoReady: ['FUNCTION_AUTO_READY', 'the executable of function-auto-ready'],
   original: ['ORIGINAL_BIN', 'the executable of upbound/provider-opentofu'],
   originalPackage: ['ORIGINAL_PACKAGE_DIR', 'its directory with crossplane.yaml and crds/'],
+  publicModules: ['PUBLIC_MODULES', 'a directory with checkouts of terraform-aws-vpc, -s3-bucket and -secrets-manager'],
 } as const;
 
 type Program = keyof typeof inputs;

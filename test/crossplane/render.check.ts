@@ -95,6 +95,29 @@ test('external names differ between teams, fit a label, and can be chosen', asyn
   expect(await externalName('a', 'b', { externalName: 'default' })).toBe('default');
 });
 
+test.each([
+  ['old', 'default.old'],
+  ['team/old', 'team.old'],
+  ['/old', 'old'],
+])('with moved-from %s, the external name is %s', async (from, expected) => {
+  const annotations = { 'opentofu.upbound.io/moved-from': from };
+  const [, workspace] = await render({ ...database, metadata: { ...database.metadata, annotations } });
+  expect(workspace.metadata.annotations['crossplane.io/external-name']).toBe(expected);
+});
+
+test('a Workspace that has a state keeps its external name', async () => {
+  const observed = firstOf('render/ready.yaml');
+  Object.assign(observed.metadata.annotations, {
+    'crossplane.io/external-name': 'default.old',
+    'opentofu.upbound.io/last-state': '1',
+  });
+  const [composite, workspace] = await render(database, observed);
+  expect([composite.status.externalName, workspace.metadata.annotations['crossplane.io/external-name']]).toEqual([
+    'default.old',
+    'default.old',
+  ]);
+});
+
 test('hands every other field to the Workspace', async () => {
   const varFiles = [{ source: 'SecretKey', format: 'JSON', secretKeyRef: { name: 'inputs', key: 'a.json' } }];
   const forProvider = {
@@ -102,6 +125,8 @@ test('hands every other field to the Workspace', async () => {
     module: 'git::https://git.example.com/m?ref=v1&depth=1',
     entrypoint: 'a',
     maxApplyAttempts: 3,
+    driftPolicy: 'Report',
+    varsFrom: [{ workspaceRef: { name: 'network' } }],
     varFiles,
   };
   const providerConfigRef = { kind: 'ProviderConfig', name: 'team' };

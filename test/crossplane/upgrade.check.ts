@@ -39,7 +39,12 @@ async function beginUpgrade(version: string): Promise<void> {
 }
 
 async function finishUpgrade(): Promise<void> {
-  await (await providerObject(installation)).patch({ spec: { revisionActivationPolicy: 'Automatic' } });
+  // Not by changing the Provider again, for which some versions of Crossplane make yet another revision.
+  const provider = await providerObject(installation);
+  const { status } = await provider.until(({ spec, status }) => status.currentIdentifier === spec.package);
+  await cluster.api.patch(`/apis/pkg.crossplane.io/v1/providerrevisions/${status.currentRevision}`, {
+    spec: { desiredState: 'Active' },
+  });
   await runOurs(installation);
 }
 

@@ -61,6 +61,17 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 });
 
+test.concurrent('an inline var file keeps digits, empty maps and templates as they are', async () => {
+  const tenant = await cluster.tenant(clusterScope);
+  const content = '{"a":[12345678901234567890,{},"${b}"]}';
+  const module = 'variable "a" {}\noutput "a" { value = jsonencode({ a = var.a }) }';
+  const workspace = await tenant.workspace({ module, varFiles: [{ source: 'Inline', format: 'JSON', content }] });
+  await workspace.ready();
+  expect(await workspace.outputs()).toEqual({ a: content });
+  await workspace.update({ varFiles: [{ source: 'Inline' }] });
+  expect(await workspace.failure()).toMatch(/varFiles\[0\].*content/);
+});
+
 test.concurrent('variables have the precedence of the original', async () => {
   const tenant = await cluster.tenant(scope);
   const names = ['pod', 'env', 'auto', 'vars', 'first', 'second', 'varmap', 'args'];

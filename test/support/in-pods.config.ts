@@ -9,7 +9,11 @@ const NOT_IN_PODS = 'runners,runner-faults,hostile-runner,kube,store,store-fault
 export default defineConfig({
   test: {
     root: fileURLToPath(new URL('../..', import.meta.url)),
-    include: ['test/e2e/*.test.ts', 'test/{source,relay}/end-to-end.test.ts', 'test/cli/*.test.ts'],
+    include: [
+      'test/e2e/*.test.ts',
+      'test/{source,relay}/end-to-end.test.ts',
+      'test/cli/{stories,audit,fleets,previews}.test.ts',
+    ],
     exclude: [`test/e2e/{${NOT_IN_PODS}}.test.ts`],
     ...withServers,
     isolate: false,

@@ -116,12 +116,13 @@ async function credentialFiles(config: ResolvedConfig, references: References): 
 async function variableFiles(workspace: Workspace, references: References): Promise<GeneratedFile[]> {
   const { varFiles = [], varmap } = workspace.spec.forProvider;
   const files: GeneratedFile[] = [];
-  for (const [index, { source, format, configMapKeyRef, secretKeyRef }] of varFiles.entries()) {
-    const content = await wrapError(`varFiles[${index}]`, () =>
-      source === 'SecretKey'
+  for (const [index, { source, format, content: inline, configMapKeyRef, secretKeyRef }] of varFiles.entries()) {
+    const content = await wrapError(`varFiles[${index}]`, async () => {
+      if (source === 'Inline') return required(inline, source, 'content');
+      return source === 'SecretKey'
         ? references.secretKey(workspace, required(secretKeyRef, source, 'secretKeyRef'))
-        : references.configMapKey(workspace, required(configMapKeyRef, source, 'configMapKeyRef')),
-    );
+        : references.configMapKey(workspace, required(configMapKeyRef, source, 'configMapKeyRef'));
+    });
     files.push(textFile(varFileName(index, format === 'JSON'), content));
   }
   requireShallow('varmap', varmap);
