@@ -1,7 +1,7 @@
 import './process/small-heap.ts';
 import { CommanderError } from 'commander';
 import type { Logger } from 'pino';
-import { Counter, collectDefaultMetrics, Registry } from 'prom-client';
+import { collectDefaultMetrics, Registry } from 'prom-client';
 import { familyOf } from './api/kinds.ts';
 import { messageOf } from './common/errors.ts';
 import { ChangeLog } from './crossplane/change-log.ts';
@@ -9,6 +9,7 @@ import { ConfigController } from './crossplane/config-controller.ts';
 import { KubeClient } from './kube/client.ts';
 import { loadKubeConfig, ownNamespace } from './kube/config.ts';
 import { EventRecorder } from './kube/events.ts';
+import { countRequests } from './kube/metrics.ts';
 import type { ObjectName } from './kube/objects.ts';
 import { addRunnerGauges } from './pods/metrics.ts';
 import { ownImage } from './pods/own-image.ts';
@@ -151,16 +152,10 @@ function createPods(flags: Flags, surroundings: Surroundings, { group }: Shard, 
 }
 
 function connect(registry: Registry): Pick<Surroundings, 'client' | 'namespace'> {
-  const requests = new Counter({
-    name: 'rest_client_requests_total',
-    help: 'Requests to the API server.',
-    labelNames: ['code', 'method'],
-    registers: [registry],
-  });
   const kubeConfig = loadKubeConfig(env);
   const client = new KubeClient(kubeConfig, {
     userAgent: `${PROGRAM}/${PROVIDER_VERSION}`,
-    onResponse: (method, code) => requests.inc({ method, code: code || '<error>' }),
+    onResponse: countRequests(registry),
   });
   return { client, namespace: ownNamespace(env, kubeConfig) };
 }

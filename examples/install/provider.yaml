@@ -8,6 +8,6 @@ metadata:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   # A placeholder. Use the place where you pushed the package, pinned by digest.
-  package: registry.example.com/provider-opentofu:v1.0.0
+  package: registry.example.com/provider-opentofu:v1.1.0
   runtimeConfigRef:
     name: provider-opentofu

@@ -1,6 +1,6 @@
 # A kubernetes backend with in_cluster_config signs in as the Pod that runs tofu, so a runner needs an account with
 # rights where the states are. The backend lists Secrets, so that account can read every Secret in that namespace:
-# give each team a namespace for its states alone. docs/runners.md shows how to move them there.
+# give each team a namespace for its states alone. docs/guides/several-teams.md shows how.
 apiVersion: v1
 kind: Namespace
 metadata:

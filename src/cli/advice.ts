@@ -18,6 +18,8 @@ export interface Advice {
   /** In the provider's words. */
   detail: string;
   steps: Step[];
+  /** The entry in the manual, if anything is wrong. */
+  manual?: string;
 }
 
 export interface Subject {
@@ -26,7 +28,7 @@ export interface Subject {
   commandOn(other: ObjectName, verb: string, ...args: string[]): string;
 }
 
-const HEADLINES: Record<string, string> = {
+export const HEADLINES: Record<string, string> = {
   NoChanges: 'Everything is applied.',
   Applying: 'An apply is running.',
   Planning: 'The provider is at work on the first plan of this spec.',
@@ -44,7 +46,7 @@ const HEADLINES: Record<string, string> = {
   WaitingForRunner: 'It waits for a runner Pod.',
   Interrupted: 'A run was cut short. Nothing more happens until someone has looked.',
   StateLocked: 'Someone else holds the lock on the state.',
-  StateMissing: 'The state is gone. Going on without it would make everything again.',
+  StateMissing: 'The state is gone, or is not the one last applied. Going on could make resources a second time.',
   StateConflict: 'The state may not be meant for this Workspace, so nothing is applied.',
 };
 const SAY_FAILURE = ['ApplyFailed', 'RetriesExhausted', 'Applying', 'Interrupted'];
@@ -56,18 +58,20 @@ export function advise(subject: Subject): Advice {
   const step = stepsFor(subject);
   if (isPaused(workspace) && !isApplying(workspace)) {
     const headline = 'It is paused: nothing is checked, applied or destroyed.';
+    const manual = entryFor('paused');
     return annotation(workspace, PAUSED) === 'true'
-      ? { headline, detail: '', steps: [step('Go on', 'resume')] }
-      : { headline, detail: 'spec.managementPolicies is empty. Set it to ["*"] to go on.', steps: [] };
+      ? { headline, detail: '', steps: [step('Go on', 'resume')], manual }
+      : { headline, detail: 'spec.managementPolicies is empty. Set it to ["*"] to go on.', steps: [], manual };
   }
   if (!conditionOf(workspace, 'Synced') && !reasonOf(workspace)) {
     const detail = 'If this lasts, see whether it is running: kubectl get providers.pkg.crossplane.io';
     const steps = [step('Wait for it', 'reconcile', '--wait')];
-    return { headline: 'The provider has not reported on it yet.', detail, steps };
+    return { headline: 'The provider has not reported on it yet.', detail, steps, manual: entryFor('no-status') };
   }
   if (reasonOf(workspace) === 'Applying' && holdOf(workspace).until) {
     const headline = 'The provider has lost touch with an apply, and waits until that is surely over.';
-    return { headline, detail: upToDateMessage(workspace), steps: [step('Read what it printed before', 'logs')] };
+    const steps = [step('Read what it printed before', 'logs')];
+    return { headline, detail: upToDateMessage(workspace), steps, manual: entryFor('Applying') };
   }
   const reason = reasonOf(workspace) ?? (hasFailed(workspace) ? 'ReconcileError' : 'Unknown');
   // Also during a retry, when the error of the attempt before is what one came to read.
@@ -80,11 +84,17 @@ export function advise(subject: Subject): Advice {
   const isHeldAfterFailure = failedAttempts > 0 && !SAY_FAILURE.includes(reason);
   const failure = isHeldAfterFailure ? ' The last apply failed, and may have left its work half done.' : '';
   const caveat = isBehind(workspace) ? ' The spec has changed since, and the provider has yet to report on that.' : '';
+  const shown = isLastAttempt ? 'RetriesExhausted' : reason;
   return {
-    headline: (HEADLINES[isLastAttempt ? 'RetriesExhausted' : reason] ?? `UpToDate is ${reason}.`) + failure + caveat,
+    headline: (HEADLINES[shown] ?? `UpToDate is ${reason}.`) + failure + caveat,
     detail: [error, message].filter(Boolean).join('\n'),
     steps: nextSteps(subject, reason, error),
+    manual: shown in HEADLINES && shown !== 'NoChanges' ? entryFor(shown) : undefined,
   };
+}
+
+function entryFor(heading: string): string {
+  return `docs/troubleshooting.md#${heading.toLowerCase()}`;
 }
 
 function nextSteps(subject: Subject, reason: string, error: string | undefined): Step[] {
@@ -104,7 +114,7 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
       command: `kubectl get planpolicy ${policy} -o yaml`,
     })),
     planId && step(approval, 'approve'),
-    reason === 'StateMissing' && step('See which states are kept', 'state history'),
+    reason === 'StateMissing' && step('If the provider keeps the state, see which versions it has', 'state history'),
     lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),
     token && other && reason === 'StateConflict' && !isObserver(workspace) && moveStep(subject, nameOf(other)),
     token && step('Once you have dealt with that', 'acknowledge', token),

@@ -15,7 +15,16 @@ export function status(target: Target, { output }: Format): void {
   const { name, namespace } = workspace.metadata;
   const advice = advise(target);
   if (output) terminal.printJson({ name, namespace, paused: isPaused(workspace), ...advice, status: workspace.status });
-  else terminal.print([...table(factsOf(workspace)), ...failedCheckLines(workspace), '', ...adviceLines(advice)]);
+  else {
+    const manual = advice.manual ? ['', `In the manual: ${advice.manual}`] : [];
+    terminal.print([
+      ...table(factsOf(workspace)),
+      ...failedCheckLines(workspace),
+      '',
+      ...adviceLines(advice),
+      ...manual,
+    ]);
+  }
 }
 
 function factsOf(workspace: Workspace): Span[][] {

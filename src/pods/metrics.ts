@@ -2,11 +2,11 @@ import { Gauge, type Registry } from 'prom-client';
 import type { RunnerPods } from './pool.ts';
 import { POD_STATES } from './runner-pod.ts';
 
-export function addRunnerGauges(registry: Registry, pods: RunnerPods): void {
+export function addRunnerGauges(registry: Registry, pods: Pick<RunnerPods, 'count' | 'waiting'>): void {
   const registers = [registry];
   new Gauge({
     name: 'opentofu_runners',
-    help: 'Runner Pods by state. Every replica counts them all.',
+    help: `Runner Pods by state: ${POD_STATES.join(', ')}. Every replica counts them all.`,
     labelNames: ['state'],
     registers,
     collect() {

@@ -3,9 +3,9 @@ import { LONGEST_TIMER_MS, parseDuration } from '../common/duration.ts';
 import type { Address } from './endpoints.ts';
 
 export const PROGRAM = 'crossplane-opentofu-provider';
-const VARIABLE_PREFIX = 'CROSSPLANE_OPENTOFU_PROVIDER_';
+export const VARIABLE_PREFIX = 'CROSSPLANE_OPENTOFU_PROVIDER_';
 
-interface Flag<T> {
+export interface Flag<T> {
   description: string;
   /** What the help calls the value. A flag without one is a switch. */
   placeholder?: string;
@@ -71,7 +71,7 @@ function address(description: string, byDefault: string): Flag<Address | false> 
 }
 
 /** Durations are in milliseconds once parsed. */
-const FLAGS = {
+export const FLAGS = {
   debug: toggle('log in detail', false, { short: 'd' }),
   logEncoding: choice('format of the log', ['json', 'console']),
   poll: duration('time between drift checks of a Workspace', '10m', 'positive'),
@@ -157,11 +157,15 @@ function variablesOf(name: string, { variable }: Flag<unknown>): string[] {
   return [VARIABLE_PREFIX + kebab(name).replaceAll('-', '_').toUpperCase(), ...(variable ? [variable] : [])];
 }
 
+/** As in `-l, --leader-election` or `--poll <duration>`. */
+export function usageOf(name: string, { short, placeholder }: Flag<unknown>): string {
+  return `${short ? `-${short}, ` : ''}--${kebab(name)}${placeholder ? ` <${placeholder}>` : ''}`;
+}
+
 function optionsFor(name: string, flag: Flag<unknown>): Option[] {
-  const names = `${flag.short ? `-${flag.short}, ` : ''}--${kebab(name)}`;
   const help = flag.description + (flag.default ? ` (default: ${flag.default})` : '');
-  if (flag.placeholder) return [new Option(`${names} <${flag.placeholder}>`, help).argParser(flag.parse)];
-  return [new Option(names, help), new Option(`--no-${kebab(name)}`).hideHelp()];
+  if (flag.placeholder) return [new Option(usageOf(name, flag), help).argParser(flag.parse)];
+  return [new Option(usageOf(name, flag), help), new Option(`--no-${kebab(name)}`).hideHelp()];
 }
 
 /** Deployments often say --debug=true, which commander has no notion of. */

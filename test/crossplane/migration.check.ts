@@ -1,4 +1,4 @@
-// Follows docs/migration.md: from the original provider to ours and back, on the same Provider object.
+// Follows docs/guides/migrate.md: from the original provider to ours and back, on the same Provider object.
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { readStream } from '../../package/xpkg.ts';

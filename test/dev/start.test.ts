@@ -6,6 +6,7 @@ import { expect, type TestContext, test } from 'vitest';
 import { poll } from '../../src/dev/cluster/poll.ts';
 import { ensureTools, projectRoot } from '../../src/dev/tools/index.ts';
 import { eventually } from '../support/eventually.ts';
+import { commandsOf } from '../support/manual.ts';
 import { commandLinesWith } from '../support/processes.ts';
 
 const usersKubeconfig = 'not a kubeconfig: reading this would fail the run\n';
@@ -68,12 +69,12 @@ test('--once shows the example turning Ready, destroys it and leaves nothing beh
   expect(readFileSync(join(run.cwd, 'kubeconfig'), 'utf8')).toBe(usersKubeconfig);
 });
 
-test("-f runs a file from the user's directory, with a kubectl line that works, until Ctrl-C", async (context) => {
+test("-f runs a file from the user's directory, with a line that sets up kubectl, until Ctrl-C", async (context) => {
   const module = 'resource "terraform_data" "a" {}\noutput "answer" { value = 42 }';
   const run = await npmStart(context, ['-f', 'mine.yaml'], { 'mine.yaml': manifests(module) });
   await run.untilOutput(/answer = 42/);
-  const [line] = await run.untilOutput(/^.* --kubeconfig .*$/m);
-  const { stdout } = await execa(line, { shell: true, cwd: run.cwd, env: { HOME: run.cwd } });
+  const [line] = await run.untilOutput(/^ *export .*$/m);
+  const { stdout } = await execa(`${line}; kubectl tofu list`, { shell: true, cwd: run.cwd, env: { HOME: run.cwd } });
   expect(stdout).toMatch(/mine\s+True\s+True/);
   expect(run.leftovers()).not.toEqual([]);
 
@@ -130,3 +131,33 @@ test.for([
   expect(exitCode, all).toBe(2);
   expect(all).toContain(message);
 });
+
+test('each command of the tutorial prints what the tutorial says', { timeout: 300_000 }, async (context) => {
+  const run = await npmStart(context, []);
+  const [setup] = await run.untilOutput(/^ *export .*$/m);
+  const cwd = mkdtempSync(join(run.cwd, 'tutorial-'));
+  const commands = commandsOf('docs/tutorial.md');
+  expect(commands.length).toBeGreaterThan(20);
+
+  for (const { command, output } of commands) {
+    const options = { cwd, env: { HOME: run.cwd }, all: true, reject: false, stdin: 'ignore' } as const;
+    const { all } = await execa('bash', ['-c', `${setup}\n${command}`], options);
+    expect(withoutVariableParts(`${all}\n`), command).toMatch(patternOf(output));
+  }
+});
+
+/** IDs and ages differ from run to run, and with them the widths of columns. */
+function withoutVariableParts(text: string): string {
+  return text
+    .replace(/\b[0-9a-f]{16}\b/g, 'ID')
+    .replace(/\b(\d+[ms])+$/gm, 'AGE')
+    .replace(/\s+/g, ' ')
+    .trim();
+}
+
+/** A line of three dots stands for any text. An output that the tutorial does not show may be anything but an error. */
+function patternOf(output: string | undefined): RegExp {
+  if (output === undefined) return /^(?!.*error)/i;
+  const parts = output.split(/^\.\.\.$/m).map((part) => withoutVariableParts(part).replace(/\W/g, '\\$&'));
+  return new RegExp(`^${parts.join('.*')}$`);
+}

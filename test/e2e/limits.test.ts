@@ -22,7 +22,7 @@ import { findingsOf } from '../support/findings.ts';
 import { namespacedScope, useCluster } from '../support/index.ts';
 import { echo, vars } from '../support/modules.ts';
 
-// The limits of docs/limits.md, each from just below and just above.
+// The limits of docs/reference/limits.md, each from just below and just above.
 
 const cluster = useCluster();
 const MIB = 2 ** 20;

@@ -1,7 +1,6 @@
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
-import { afterAll } from 'vitest';
+import { inject } from 'vitest';
 import { messageOf } from '../../src/common/errors.ts';
 import { Redactor } from '../../src/common/masking/redactor.ts';
 import { ensureTools, pins } from '../../src/dev/tools/index.ts';
@@ -17,8 +16,8 @@ import { Workdir } from '../../src/runner/workdir/workdir.ts';
 
 const PROVIDERS = ['helm', 'oldHelm', 'external', 'local', 'time', 'random'] as const;
 const tools = await ensureTools(['tofu', 'oldTofu', ...PROVIDERS]);
-export const root = mkdtempSync(join(tmpdir(), 'relay-test-'));
-afterAll(() => rmSync(root, { recursive: true, force: true }));
+// Test files that run in one worker share this module, so none of them may remove the directory.
+export const root = mkdtempSync(join(inject('scratch'), 'relay-'));
 
 // Each provider is a script that notes its process ID and becomes the real one, whose log names the calls it gets.
 // With PLUGIN_CRASH, the script stays, and on SIGUSR1 prints that text as Go would and kills the real one.

@@ -143,7 +143,7 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   }
 }
 
-/** The cases that docs/state.md leaves out of its promises. Each needs a kill that ended this very run. */
+/** The cases that docs/explanation/state.md leaves out of its promises. Each needs a kill that ended this very run. */
 function whyUnreported(
   { at, pod }: Mark,
   { first, last }: Span,

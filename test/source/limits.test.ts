@@ -7,7 +7,7 @@ import { tar } from '../servers/archives.ts';
 import { file } from '../servers/web.ts';
 import { useRig } from './rig.ts';
 
-// The limits of docs/sources.md, each from just below and just above. Those of time are tried with their sources.
+// The limits of docs/reference/sources.md, from just below and just above. Those of time are tried with their sources.
 
 const rig = useRig();
 const MODULE = { 'main.tf': '' };

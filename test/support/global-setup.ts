@@ -11,6 +11,8 @@ declare module 'vitest' {
     providerBuild: { executable: string } | { error: string };
     /** The path of its socket. */
     controlPlanePool: string;
+    /** A directory that is removed when the whole run ends. */
+    scratch: string;
   }
 }
 
@@ -29,6 +31,7 @@ export default async function setup(project: TestProject): Promise<() => Promise
   };
   await build();
   project.onTestsRerun(build);
+  project.provide('scratch', sandbox.makeDirectory('scratch'));
   project.provide('controlPlanePool', sandbox.path('pool'));
   const stopPool = await servePool(sandbox.path('pool'));
   return () => stopPool().then(() => sandbox.dispose());

@@ -1,5 +1,5 @@
-import { appendFileSync } from 'node:fs';
-import { relative } from 'node:path';
+import { appendFileSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Workspace } from '../../api/model.ts';
 import { objectPath } from '../cluster/api-client.ts';
@@ -31,23 +31,22 @@ export class Demo extends ControlPlane {
   /** With --once it returns when all went well. Otherwise it ends only by failing. */
   async run(): Promise<void> {
     const { files, once, isExample } = this.#options;
-    const tools = await ensureTools([
-      'tofu',
-      'etcd',
-      'kubeApiserver',
-      'kubectl',
-      ...(isExample ? ['random' as const] : []),
-    ]);
+    // The example needs the first, and the tutorial both.
+    const providers = isExample ? (['random', 'local'] as const) : [];
+    const tools = await ensureTools(['tofu', 'etcd', 'kubeApiserver', 'kubectl', ...providers]);
 
     console.log('Starting a private etcd and kube-apiserver on 127.0.0.1');
     await this.start();
     // Applied before the provider starts, so that the order of the manifests does not matter.
     await this.#apply(files);
-    await this.#startProvider(tools.tofu, isExample ? { TF_CLI_CONFIG_FILE: tools.cliConfig } : {});
+    const executable = await buildProvider(this.sandbox.makeDirectory('dist'));
+    await this.#startProvider(executable, tools.tofu, isExample ? { TF_CLI_CONFIG_FILE: tools.cliConfig } : {});
 
     const workspaces = await this.#settle(isReady);
-    if (once) await this.#finish(workspaces);
-    else await this.#stayUp(tools.kubectl);
+    if (once) return this.#finish(workspaces);
+    const { kubectl, tofu } = tools;
+    const plugin = join(dirname(executable), 'kubectl-tofu.js');
+    await this.#stayUp({ kubectl, tofu, 'kubectl-tofu': plugin, 'kubectl_complete-tofu': plugin });
   }
 
   /** The provider goes first, so that a running tofu can still save its state. */
@@ -63,10 +62,10 @@ export class Demo extends ControlPlane {
     if (exitCode !== 0) throw new Error(`cannot apply the manifests: ${stderr}`);
   }
 
-  async #startProvider(tofu: string, env: NodeJS.ProcessEnv): Promise<void> {
+  async #startProvider(executable: string, tofu: string, env: NodeJS.ProcessEnv): Promise<void> {
     console.log('Starting the provider');
     const provider = new Provider(this, {
-      executable: await buildProvider(this.sandbox.makeDirectory('dist')),
+      executable,
       args: ['--max-reconcile-rate=4'],
       tofu: { tofu },
       env,
@@ -89,10 +88,14 @@ export class Demo extends ControlPlane {
     return poll('the Workspaces to settle', probe, { timeoutMs: this.#options.once ? runTimeoutMs : Infinity });
   }
 
-  async #stayUp(kubectl: string): Promise<never> {
-    const command = relative(process.env.INIT_CWD ?? '.', kubectl);
-    console.log(`Look for yourself, in another terminal:
-  ${shellWord(command)} --kubeconfig ${shellWord(this.kubeconfig)} get managed,secrets --all-namespaces
+  async #stayUp(commands: Record<string, string>): Promise<never> {
+    const bin = this.sandbox.makeDirectory('bin');
+    for (const [name, path] of Object.entries(commands)) symlinkSync(path, join(bin, name));
+    console.log(`Paste this into another terminal, to get kubectl and its plugin for this cluster:
+  export KUBECONFIG=${shellWord(this.kubeconfig)} PATH=${shellWord(bin)}:"$PATH"
+
+Then look for yourself, or follow docs/tutorial.md:
+  kubectl tofu list -A
   tail -f ${shellWord(this.#logFile)}
 
 Ctrl-C stops everything and discards this cluster, with any state that has no backend outside it.

@@ -99,12 +99,12 @@ export class Provider {
 
   #environment(): NodeJS.ProcessEnv {
     return {
+      CROSSPLANE_OPENTOFU_PROVIDER_METRICS_BIND_ADDRESS: '0',
+      CROSSPLANE_OPENTOFU_PROVIDER_HEALTH_PROBE_BIND_ADDRESS: '0',
       ...this.tofuEnvironment,
       KUBECONFIG: this.#controlPlane.providerKubeconfig,
       XP_TF_DIR: this.workRoot,
       POD_NAMESPACE: providerNamespace,
-      CROSSPLANE_OPENTOFU_PROVIDER_METRICS_BIND_ADDRESS: '0',
-      CROSSPLANE_OPENTOFU_PROVIDER_HEALTH_PROBE_BIND_ADDRESS: '0',
       ...this.#setup.env,
     };
   }

@@ -58,7 +58,7 @@ export class WorkspaceMetrics {
     this.managed = new ManagedMetrics(registry);
     this.#phases = new Histogram({
       name: 'opentofu_run_duration_seconds',
-      help: 'Length of each phase of a reconcile.',
+      help: 'Length of each phase of a reconcile: fetch, init, plan, relayed-plan, apply or destroy.',
       labelNames: ['phase', 'result'],
       buckets: [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1200, 3600],
       registers,

@@ -27,7 +27,7 @@ import { RunClaim, type RunFacts } from './claim.ts';
 import { onFailure, onSuccess, VERBS } from './goal.ts';
 import type { RunHost } from './host.ts';
 
-// A run of this pod, from taking its claim to ending it. docs/architecture.md has the state diagram.
+// A run of this pod, from taking its claim to ending it. docs/explanation/architecture.md has the state diagram.
 
 const SAVE_INTERVAL_MS = 500;
 /** Kubernetes is about to kill a pod that is shutting down. */
