@@ -27,7 +27,8 @@ export function apiPage(): string {
   const schemaOf = (group: string, kind: string): Schema | undefined =>
     crds.find(({ spec }) => spec.group === group && spec.names.kind === kind)?.spec.versions[0].schema.openAPIV3Schema;
   const section = (kind: string): string[] => {
-    const schema = schemaOf('opentofu.m.upbound.io', kind) ?? {};
+    const schema = schemaOf('opentofu.m.upbound.io', kind);
+    if (!schema) throw new Error(`no CRD defines ${kind}`);
     const older = schemaOf('opentofu.upbound.io', kind);
     const rows = rowsOfKind(schema);
     return [

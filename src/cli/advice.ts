@@ -1,4 +1,5 @@
 import type { Workspace } from '../api/model.ts';
+import type { UpToDateReason } from '../api/reasons.ts';
 import { annotation, PAUSED } from '../crossplane/annotations.ts';
 import { conditionOf } from '../crossplane/conditions.ts';
 import { nameOf, type ObjectName } from '../kube/objects.ts';
@@ -48,7 +49,7 @@ export const HEADLINES: Record<string, string> = {
   StateLocked: 'Someone else holds the lock on the state.',
   StateMissing: 'The state is gone, or is not the one last applied. Going on could make resources a second time.',
   StateConflict: 'The state may not be meant for this Workspace, so nothing is applied.',
-};
+} satisfies Record<UpToDateReason | 'ReconcileError', string>;
 const SAY_FAILURE = ['ApplyFailed', 'RetriesExhausted', 'Applying', 'Interrupted'];
 /** Their message is the error. */
 const BLOCKS = ['Interrupted', 'StateLocked', 'StateMissing', 'StateConflict', 'WaitingForRunner'];
@@ -89,8 +90,15 @@ export function advise(subject: Subject): Advice {
     headline: (HEADLINES[shown] ?? `UpToDate is ${reason}.`) + failure + caveat,
     detail: [error, message].filter(Boolean).join('\n'),
     steps: nextSteps(subject, reason, error),
-    manual: shown in HEADLINES && shown !== 'NoChanges' ? entryFor(shown) : undefined,
+    manual: shown in HEADLINES && shown !== 'NoChanges' ? entryFor(shown) : entryForWarnings(workspace),
   };
+}
+
+function entryForWarnings(workspace: Workspace): string | undefined {
+  const { unrecorded, failedChecks } = workspace.status?.atProvider ?? {};
+  if (unrecorded?.length) return entryFor('unrecorded-resources');
+  // Here a token is for a state that was saved late.
+  return failedChecks?.length || holdOf(workspace).token ? entryFor('other-events') : undefined;
 }
 
 function entryFor(heading: string): string {

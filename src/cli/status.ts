@@ -16,7 +16,7 @@ export function status(target: Target, { output }: Format): void {
   const advice = advise(target);
   if (output) terminal.printJson({ name, namespace, paused: isPaused(workspace), ...advice, status: workspace.status });
   else {
-    const manual = advice.manual ? ['', `In the manual: ${advice.manual}`] : [];
+    const manual = advice.manual ? ['', `More in the provider's repository: ${advice.manual}`] : [];
     terminal.print([
       ...table(factsOf(workspace)),
       ...failedCheckLines(workspace),

@@ -98,7 +98,7 @@ export const FLAGS = {
   runnerImage: text('image', "image of the runner Pods (default: the provider's own)", ''),
   maxRunners: positiveInteger('how many runner Pods there may be in all', '20'),
   isolation: choice('whether only configs with spec.runner get runner Pods, or all', ['optional', 'required']),
-  gcInterval: duration('time between removals of unused directories, modules and providers; 0 for never', '1h', 'zero'),
+  gcInterval: duration('time between removals of unused directories, downloads and Secrets; 0 for never', '1h', 'zero'),
   metricsBindAddress: address('where to serve /metrics', ':8080'),
   healthProbeBindAddress: address('where to serve /healthz and /readyz', ':8081'),
   enableChangelogs: toggle('send each apply and destroy to the change log sidecar', false, {

@@ -141,8 +141,9 @@ test('each command of the tutorial prints what the tutorial says', { timeout: 30
 
   for (const { command, output } of commands) {
     const options = { cwd, env: { HOME: run.cwd }, all: true, reject: false, stdin: 'ignore' } as const;
-    const { all } = await execa('bash', ['-c', `${setup}\n${command}`], options);
-    expect(withoutVariableParts(`${all}\n`), command).toMatch(patternOf(output));
+    const { all, exitCode } = await execa('bash', ['-c', `${setup}\n${command}`], options);
+    expect(withoutVariableParts(all), command).toMatch(patternOf(output ?? '...'));
+    expect(exitCode, `${command}\n${all}`).toBe(command.startsWith('kubectl tofu diff') ? 1 : 0);
   }
 });
 
@@ -155,9 +156,8 @@ function withoutVariableParts(text: string): string {
     .trim();
 }
 
-/** A line of three dots stands for any text. An output that the tutorial does not show may be anything but an error. */
-function patternOf(output: string | undefined): RegExp {
-  if (output === undefined) return /^(?!.*error)/i;
+/** A line of three dots stands for any text. */
+function patternOf(output: string): RegExp {
   const parts = output.split(/^\.\.\.$/m).map((part) => withoutVariableParts(part).replace(/\W/g, '\\$&'));
   return new RegExp(`^${parts.join('.*')}$`);
 }

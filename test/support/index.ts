@@ -18,16 +18,15 @@
  *     });
  *   });
  */
-export { ApiError, collectionPath, type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
+export { collectionPath, type KubeObject, objectPath } from '../../src/dev/cluster/api-client.ts';
 export { poll } from '../../src/dev/cluster/poll.ts';
 export { providerNamespace } from '../../src/dev/cluster/provider-identity.ts';
 export type { Provider } from '../../src/dev/provider/provider.ts';
-export type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
 export { ensureTools, isTofuBefore, pins } from '../../src/dev/tools/index.ts';
 export { eventually } from './eventually.ts';
-export { type Condition, conditionOf, type KubeEvent, ObjectHandle } from './object-handle.ts';
+export { conditionOf, ObjectHandle } from './object-handle.ts';
 export { isAlive } from './processes.ts';
 export { clusterScope, namespacedScope, type Scope, scopes } from './scopes.ts';
 export type { Tenant } from './tenant.ts';
 export { isInPods, providerExecutable, type TestCluster, useCluster } from './test-cluster.ts';
-export { decodeSecret, type Fields, WorkspaceHandle, type WorkspaceObject } from './workspace-handle.ts';
+export { decodeSecret, type Fields, WorkspaceHandle } from './workspace-handle.ts';

@@ -32,12 +32,12 @@ test('the generated pages are what `npm run reference` writes', () => {
   }
 });
 
-const entryFor = (reason?: string, annotations = {}) => {
+const entryFor = (reason?: string, { annotations = {}, atProvider = {} } = {}) => {
   const conditions = reason ? [{ type: 'UpToDate', status: 'False', reason }] : [];
   const workspace = {
     metadata: { name: 'a', annotations },
     spec: { forProvider: {}, managementPolicies: ['*'] },
-    status: { conditions },
+    status: { conditions, atProvider },
   };
   return advise({ workspace, command: (verb) => verb }).manual;
 };
@@ -47,7 +47,9 @@ test('the advice names an entry of the troubleshooting page, unless all is well'
   const entries = [
     ...reasons.map((reason) => entryFor(reason)),
     entryFor(),
-    entryFor('NoChanges', { 'crossplane.io/paused': 'true' }),
+    entryFor('NoChanges', { annotations: { 'crossplane.io/paused': 'true' } }),
+    entryFor('NoChanges', { atProvider: { unrecorded: [{ address: 'a.b' }] } }),
+    entryFor('NoChanges', { atProvider: { failedChecks: [{ address: 'check.a' }] } }),
   ];
   expect(entries.filter((entry) => !entry || !leadsSomewhere(entry, 'README.md'))).toEqual([]);
   expect(new Set(entries).size).toBe(entries.length);

@@ -1,4 +1,5 @@
 import { APPROVE, FORGET } from '../../api/annotations.ts';
+import type { UpToDateReason } from '../../api/reasons.ts';
 import type { ViolationStatus } from '../../api/steering-schema.ts';
 import type { ForProvider } from '../../api/workspace-schema.ts';
 import { listSome } from '../../common/text.ts';
@@ -8,7 +9,7 @@ import { kubeTime } from '../../kube/objects.ts';
 import { changesOnlyOutputs, deletedBy, type Plan, subjectsOf } from '../../runner/protocol/plan.ts';
 import { applyBackoffMs } from '../../scheduler/timing.ts';
 import type { Unsettled } from '../model/cache.ts';
-import type { HoldDetails, UpToDate, UpToDateReason } from '../model/outcome.ts';
+import type { HoldDetails, UpToDate } from '../model/outcome.ts';
 import type { Drift } from '../plan/drift.ts';
 import { denialOf, describeViolations, withEffect } from '../plan/policies.ts';
 import type { Wait } from './dependencies.ts';

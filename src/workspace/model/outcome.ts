@@ -1,25 +1,7 @@
+import type { BlockReason, UpToDateReason } from '../../api/reasons.ts';
 import type { HoldStatus, Progress } from '../../api/steering-schema.ts';
 import type { ReadyReason } from '../../crossplane/conditions.ts';
 import type { Failure } from '../../crossplane/failure.ts';
-
-/** These wait for a person, and count as errors. */
-export type BlockReason = 'Interrupted' | 'StateLocked' | 'StateMissing' | 'StateConflict';
-
-export type UpToDateReason =
-  | BlockReason
-  | 'NoChanges'
-  | 'Applying'
-  | 'Planning'
-  | 'ApplyFailed'
-  | 'RetriesExhausted'
-  | 'Drifted'
-  | 'NotConverging'
-  | 'PlanOnly'
-  | 'AwaitingApproval'
-  | 'PolicyDenied'
-  | 'OutsideWindow'
-  | 'WaitingForDependency'
-  | 'WaitingForRunner';
 
 export type HoldDetails = Omit<HoldStatus, 'reason'>;
 

@@ -1,12 +1,13 @@
 import { formatWorkspaceReference, MOVED_FROM, MOVED_TO } from '../../api/annotations.ts';
 import type { Workspace } from '../../api/model.ts';
+import type { BlockReason } from '../../api/reasons.ts';
 import { EXTERNAL_NAME } from '../../crossplane/annotations.ts';
 import { keyOf, nameOf, type ObjectName } from '../../kube/objects.ts';
 import { hasState } from '../../state/record/record.ts';
 import { markUnrelated } from '../../state/transitions/moves.ts';
 import { identityOf, isLikelyRename } from '../model/identity.ts';
 import type { Managed, Peers } from '../model/managed.ts';
-import { Blocked, type BlockReason } from '../model/outcome.ts';
+import { Blocked } from '../model/outcome.ts';
 import { ownership } from '../model/ownership.ts';
 import { askFor, redeem, tokenFor } from '../requests/acknowledge.ts';
 import { areUnrelated, identityOfSource, loadOthers, loadSource, type MoveSource, verdictOn } from './source.ts';
