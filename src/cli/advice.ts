@@ -1,3 +1,5 @@
+import { IMPORT, MOVED_TO } from '../api/annotations.ts';
+import { groupOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import type { UpToDateReason } from '../api/reasons.ts';
 import { annotation, PAUSED } from '../crossplane/annotations.ts';
@@ -125,14 +127,36 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
     reason === 'StateMissing' && step('If the provider keeps the state, see which versions it has', 'state history'),
     lock?.id && step('If that run is over, release its lock', 'unlock', lock.id),
     token && other && reason === 'StateConflict' && !isObserver(workspace) && moveStep(subject, nameOf(other)),
-    token && step('Once you have dealt with that', 'acknowledge', token),
+    token && step(purposeOfAcknowledging(reason), 'acknowledge', token),
     other &&
       reason === 'WaitingForDependency' && {
-        purpose: 'See why the other is not done',
+        purpose: purposeOfLookingAtOther(workspace),
         command: subject.commandOn(nameOf(other), 'status'),
       },
+    error?.includes(`until ${IMPORT}`) && {
+      purpose: 'If the ID is wrong, import again. If the address is, first withdraw this import',
+      command: importWithdrawal(workspace),
+    },
     error && step('Correct what the error names, then try at once', 'reconcile', '--wait'),
   ].filter((each) => typeof each === 'object');
+}
+
+export function importWithdrawal({ apiVersion, metadata }: Workspace): string {
+  const namespace = metadata.namespace ? ` -n ${metadata.namespace}` : '';
+  return `kubectl annotate workspaces.${groupOf({ apiVersion })} ${metadata.name}${namespace} --field-manager=operator ${IMPORT}-`;
+}
+
+/** Where an acknowledgement gives something up, it must not read as the step that follows the others. */
+function purposeOfAcknowledging(reason: string): string {
+  if (reason === 'StateMissing') return 'Only if all that the state lacks is to be made anew';
+  return reason === 'StateConflict' ? 'Or, if nothing is amiss, go on as it is' : 'Once you have dealt with that';
+}
+
+function purposeOfLookingAtOther(workspace: Workspace): string {
+  if (!workspace.metadata.deletionTimestamp) return 'See why the other is not done';
+  return annotation(workspace, MOVED_TO)
+    ? 'Create the other if it does not exist, and see that it takes the state over'
+    : 'Delete the other, or take its reference to this one out. To look at it';
 }
 
 function moveStep(subject: Subject, other: ObjectName): Step {

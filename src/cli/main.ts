@@ -15,7 +15,7 @@ declare const PROVIDER_VERSION: string;
 const REMEDIES: Record<number, string> = {
   0: 'Check the network, and that --context and --kubeconfig lead to the right cluster.',
   401: 'The cluster does not accept your credentials; log in again.',
-  403: 'Ask an administrator of the cluster for that right.',
+  403: 'If it is a right that you lack, ask an administrator of the cluster for it.',
 };
 
 const terminal = new Terminal(process);

@@ -7,10 +7,10 @@ import {
   REPLACE,
   splitImportRequest,
 } from '../api/annotations.ts';
-import { groupOf } from '../api/kinds.ts';
 import { wrapError } from '../common/errors.ts';
 import { listSome } from '../common/text.ts';
 import { annotation as annotationOf, PAUSED, unhandledReconcileRequest } from '../crossplane/annotations.ts';
+import { importWithdrawal } from './advice.ts';
 import type { ConsentOptions } from './approve.ts';
 import type { Cluster } from './cluster.ts';
 import { unlessForbidden } from './cluster.ts';
@@ -111,10 +111,6 @@ export async function importResource(target: Target, address: string, id: string
   await requireNoOtherImport(target, request.address);
   const confirmation = `Asked to import ${request.address} in ${target.key}.`;
   const answer = await send(target, { annotations: { [IMPORT]: value }, confirmation }, options);
-  if (answer === 'handled' && hasFailed(target.workspace))
-    target.terminal.note(
-      `If the ID is wrong, import again. If the address is, first withdraw this import: ${withdrawal(target)}`,
-    );
   concludeRequest(target, answer, IMPORT, 'import');
 }
 
@@ -127,13 +123,8 @@ async function requireNoOtherImport(target: Target, address: string): Promise<vo
     reasonOf(workspace) === 'NoChanges' && !isPaused(workspace) && !unhandledReconcileRequest(workspace);
   if (!isSettled && !(await history.readResources().catch(unlessForbidden))?.addresses.includes(earlier))
     throw new Error(
-      `the import of ${earlier} is not done, and only one can wait. To withdraw it: ${withdrawal(target)}`,
+      `the import of ${earlier} is not done, and only one can wait. To withdraw it: ${importWithdrawal(workspace)}`,
     );
-}
-
-function withdrawal({ workspace: { apiVersion, metadata } }: Target): string {
-  const namespace = metadata.namespace ? ` -n ${metadata.namespace}` : '';
-  return `kubectl annotate workspaces.${groupOf({ apiVersion })} ${metadata.name}${namespace} --field-manager=operator ${IMPORT}-`;
 }
 
 function concludeRequest(target: Target, answer: Answer, annotation: string, verb: string): void {

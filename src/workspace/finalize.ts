@@ -39,7 +39,7 @@ export async function* finalize(context: Context): Steps<Outcome> {
   if (others.length > 0) return waiting(`not destroying before these finalizers are gone: ${listSome(others)}`);
   const { onDeletion, role } = ownership(managed);
   const isDenied = role === 'Refused' || (role === 'New' && hasState(managed.record.value));
-  if (isDenied) yield nothingDestroyed('this object was never admitted to it');
+  if (isDenied) yield nothingDestroyed('this object has never taken it over');
   if (onDeletion === 'leave') return yield* release(context, managed);
   yield* inStage('connect', () => requireValidMoves(workspace));
   return (

@@ -121,6 +121,7 @@ describe.each(['kept', 'in a backend'])('with the state %s', (state) => {
       exitCode: 1,
       all: expect.stringContaining('cannot import random_string.undeclared'),
     });
+    expect((await tofu('status', 'db')).stdout).toMatch(/first withdraw this import:\s+kubectl annotate .*import-$/m);
     const refusal = await tofu('import', 'db', `random_string.${name}`, 'existing-id1');
     expect(refusal.all).toContain('the import of random_string.undeclared is not done');
     await cluster.kubectl(refusal.all.match(/kubectl (annotate .*)/)[1].split(' '));

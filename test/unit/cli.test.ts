@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { MOVED_TO } from '../../src/api/annotations.ts';
 import { advise } from '../../src/cli/advice.ts';
 import { prettyJson, printable } from '../../src/cli/printable.ts';
 import { admit, type Incoming, parseIncoming } from '../../src/cli/state-change.ts';
@@ -57,6 +58,21 @@ test.for([
   const status = { conditions: [{ type: 'UpToDate', status: 'False', reason: 'Applying' }], atProvider: { hold } };
   const workspace = { metadata: { name: 'db' }, spec: { managementPolicies: ['*'], forProvider: {} }, status };
   expect(advise({ workspace, command: (verb) => verb }).steps.map(({ command }) => command)).toEqual(verbs);
+});
+
+test.for([
+  ['StateMissing', {}, 'Only if all that the state lacks is to be made anew'],
+  ['StateConflict', {}, 'Or, if nothing is amiss, go on as it is'],
+  ['Interrupted', {}, 'Once you have dealt with that'],
+  ['WaitingForDependency', {}, 'See why the other is not done'],
+  ['WaitingForDependency', { deletionTimestamp: 't' }, 'Delete the other'],
+  ['WaitingForDependency', { deletionTimestamp: 't', annotations: { [MOVED_TO]: 'b' } }, 'Create the other'],
+])('the last step for %s with %j is "%s"', ([reason, metadata, purpose]) => {
+  const hold = reason === 'WaitingForDependency' ? { reason, workspaces: ['b'] } : { reason, token: 't' };
+  const status = { conditions: [{ type: 'UpToDate', status: 'False', reason }], atProvider: { hold } };
+  const workspace = { metadata, spec: { managementPolicies: ['*'], forProvider: {} }, status };
+  const { steps } = advise({ workspace, command: (verb) => verb, commandOn: (_, verb) => verb });
+  expect(steps.at(-1).purpose).toContain(purpose);
 });
 
 describe('writing state', async () => {
