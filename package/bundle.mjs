@@ -1,6 +1,6 @@
 // Bundles each executable into one file, which needs no node_modules and starts with 40 MiB less memory.
 // The source imports zod as `* as z`, since `{ z }` would bring all its languages along.
-import { chmodSync, readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -39,4 +39,10 @@ const { metafile } = await build({
     js: "#!/usr/bin/env node\nimport { createRequire as bundleRequire } from 'node:module';const require = bundleRequire(import.meta.url);",
   },
 });
-for (const output of Object.keys(metafile.outputs)) chmodSync(resolve(root, output), 0o755);
+for (const output of Object.keys(metafile.outputs)) {
+  const path = resolve(root, output);
+  // One wide character doubles the memory that V8 keeps the source in, and esbuild leaves those in regular expressions.
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  writeFileSync(path, readFileSync(path, 'utf8').replace(/[\u0080-\uffff]/g, escaped));
+  chmodSync(path, 0o755);
+}

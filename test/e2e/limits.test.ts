@@ -150,7 +150,11 @@ describe.each([0, 1])('%i past the limit', (past) => {
   test('of 200,000 characters in a kept plan', async () => {
     const written = [];
     const recorder = new RunRecorder({ read: async () => {}, write: (entry) => written.push(entry) }, new Redactor());
-    await recorder.showPending({}, async () => ' '.repeat(200_000 + past));
+    await recorder.showPending(
+      {},
+      async () => ' '.repeat(200_000 + past),
+      async () => {},
+    );
     expect(written[0].plan.trim()).toBe(past ? '[1 characters of this plan are left out]' : '');
   });
 

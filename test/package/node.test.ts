@@ -44,7 +44,6 @@ test("the bundle applies and destroys on the image's Node, and warns of nothing"
   expect(lines.filter((line) => !line.startsWith('{'))).toEqual([]);
 });
 
-// One wider character doubles the memory that V8 keeps the source in, and esbuild leaves those in regular expressions.
 test('the bundle is ASCII', () => {
   expect(readFileSync(providerExecutable(), 'utf8').match(/\P{ASCII}.{0,40}/u)?.[0]).toBeUndefined();
 });
