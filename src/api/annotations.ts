@@ -73,3 +73,6 @@ export function parseImportRequest(value: string): ImportRequest {
     throw new Error('its address must be that of one resource, such as module.app.aws_s3_bucket.logs["eu"]');
   return { token, address, id };
 }
+
+/** Part of each error that an import causes, by which the kubectl plugin knows what to advise. */
+export const IMPORT_BLOCKS = `nothing is applied until ${IMPORT} is corrected or removed`;

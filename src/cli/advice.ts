@@ -1,4 +1,4 @@
-import { IMPORT, MOVED_TO } from '../api/annotations.ts';
+import { IMPORT, IMPORT_BLOCKS, MOVED_TO } from '../api/annotations.ts';
 import { groupOf } from '../api/kinds.ts';
 import type { Workspace } from '../api/model.ts';
 import type { UpToDateReason } from '../api/reasons.ts';
@@ -133,7 +133,7 @@ function nextSteps(subject: Subject, reason: string, error: string | undefined):
         purpose: purposeOfLookingAtOther(workspace),
         command: subject.commandOn(nameOf(other), 'status'),
       },
-    error?.includes(`until ${IMPORT}`) && {
+    error?.includes(IMPORT_BLOCKS) && {
       purpose: 'If the ID is wrong, import again. If the address is, first withdraw this import',
       command: importWithdrawal(workspace),
     },

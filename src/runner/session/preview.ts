@@ -7,7 +7,7 @@ import { DEFAULT_WORKSPACE } from '../protocol/state.ts';
 import { readModuleText } from '../relay/module-text.ts';
 import { contentOf, replaceFile } from '../system/files.ts';
 import { localBackendAt, overrideFor } from '../tofu/backend.ts';
-import { lacksWorkspace } from '../tofu/tofu.ts';
+import { lacksWorkspace } from '../tofu/diagnostics.ts';
 import type { Workdir } from '../workdir/workdir.ts';
 import { type PrepareOptions, prepareModule } from './prepare.ts';
 import type { RootModule } from './root-module.ts';

@@ -46,6 +46,14 @@ export function matchesDiagnostic(error: unknown, pattern: RegExp): boolean {
   return findCause(error, TofuError)?.match(pattern) !== undefined;
 }
 
+/** Whether init has failed because the backend does not have the selected workspace. */
+export function lacksWorkspace(error: unknown): boolean {
+  return matchesDiagnostic(
+    error,
+    /selected workspace .* does not exist|No existing workspaces|Failed to select .*workspace/,
+  );
+}
+
 /** Errors from the text of a command that has no JSON output, or that crashed. */
 export function diagnosticsOfText(text: string): Diagnostic[] {
   // The escapes here and below are the lines of the boxes that tofu draws.

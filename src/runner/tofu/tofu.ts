@@ -22,7 +22,7 @@ import { BACKEND_NOTE, type Backend, localBackendAt, REMOTE_BACKENDS, readBacken
 import { type Binary, isAtLeast } from './binaries.ts';
 import { type CommandOptions, CommandRunner, type Invocation, type RunControl } from './command.ts';
 import { moduleDirectories } from './configuration.ts';
-import { matchesDiagnostic } from './diagnostics.ts';
+import { lacksWorkspace, matchesDiagnostic } from './diagnostics.ts';
 import { withImport } from './import-block.ts';
 import { stateInPlan } from './plan-file.ts';
 import { changesInOutline } from './plan-json.ts';
@@ -395,12 +395,4 @@ export class Tofu {
     const providers = skips ? await withoutProvidersEnv(this.directory) : {};
     return { ...control, args, env: { ...providers, ...control.env, ...user.env } };
   }
-}
-
-/** Whether init has failed because the backend does not have the selected workspace. */
-export function lacksWorkspace(error: unknown): boolean {
-  return matchesDiagnostic(
-    error,
-    /selected workspace .* does not exist|No existing workspaces|Failed to select .*workspace/,
-  );
 }

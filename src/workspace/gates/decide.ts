@@ -118,10 +118,13 @@ export function holdForGates(gates: ApplyGates): Hold | undefined {
 
 /** The only gate for a forget. */
 export function holdForPolicies(gates: ApplyGates): Hold | undefined {
+  return holdForDenial(gates) ?? holdForPolicyApproval(gates);
+}
+
+function holdForPolicyApproval(gates: ApplyGates): Hold | undefined {
   const asking = withEffect(gates.violations, 'RequireApproval');
-  if (asking.length === 0 || isApproved(gates)) return holdForDenial(gates);
-  const problem = `a policy asks for approval: ${describeViolations(asking)}`;
-  return holdForDenial(gates) ?? askForApproval('AwaitingApproval', problem, gates);
+  if (asking.length === 0 || isApproved(gates)) return undefined;
+  return askForApproval('AwaitingApproval', `a policy asks for approval: ${describeViolations(asking)}`, gates);
 }
 
 function holdForDenial({ violations }: ApplyGates): Hold | undefined {
@@ -140,7 +143,7 @@ function holdForApproval(gates: ApplyGates): Hold | undefined {
     rules.requireApproval === 'Always' ||
     // Whoever imports something does not expect it to be replaced.
     ((rules.requireApproval === 'Destructive' || isForgetRefused || plan.importing) && doomed.length > 0);
-  if (!needsApproval || isApproved(gates)) return holdForPolicies(gates);
+  if (!needsApproval || isApproved(gates)) return holdForPolicyApproval(gates);
   const what = doomed.length > 0 ? `deletes or replaces ${listSome(doomed)}` : `changes ${named(plan)}`;
   return askForApproval(
     'AwaitingApproval',

@@ -1,4 +1,4 @@
-import { IMPORT, type ImportRequest, REPLACE } from '../../api/annotations.ts';
+import { IMPORT_BLOCKS, type ImportRequest, REPLACE } from '../../api/annotations.ts';
 import type { AtProvider } from '../../api/workspace-schema.ts';
 import { wrapError } from '../../common/errors.ts';
 import { truncate } from '../../common/text.ts';
@@ -61,13 +61,10 @@ export function failedChecksOf({ failedChecks }: PlanResult, { redactor }: TofuC
 }
 
 function planImport(tofu: TofuClient, { address, id }: ImportRequest): Promise<PlanResult> {
-  return wrapError(
-    `cannot import ${address}, and nothing is applied until ${IMPORT} is corrected or removed`,
-    async () => {
-      const result = await tofu.plan({ importing: { address, id } });
-      const { changes, isUnknown } = result.forApply ?? result.check;
-      if (isUnknown || changes.some((change) => change.importing && change.address === address)) return result;
-      throw new Error('tofu plans no import to that address; write it as "tofu state list" would');
-    },
-  );
+  return wrapError(`cannot import ${address}, and ${IMPORT_BLOCKS}`, async () => {
+    const result = await tofu.plan({ importing: { address, id } });
+    const { changes, isUnknown } = result.forApply ?? result.check;
+    if (isUnknown || changes.some((change) => change.importing && change.address === address)) return result;
+    throw new Error('tofu plans no import to that address; write it as "tofu state list" would');
+  });
 }

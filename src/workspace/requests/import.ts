@@ -1,4 +1,4 @@
-import { IMPORT, type ImportRequest, parseImportRequest } from '../../api/annotations.ts';
+import { IMPORT, IMPORT_BLOCKS, type ImportRequest, parseImportRequest } from '../../api/annotations.ts';
 import { messageOf } from '../../common/errors.ts';
 import { annotation } from '../../crossplane/annotations.ts';
 import type { State } from '../../runner/protocol/state.ts';
@@ -44,6 +44,6 @@ function parse(value: string): ImportRequest {
   try {
     return parseImportRequest(value);
   } catch (cause) {
-    throw new Error(`nothing is applied until ${IMPORT} is corrected or removed: ${messageOf(cause)}`, { cause });
+    throw new Error(`${IMPORT_BLOCKS}: ${messageOf(cause)}`, { cause });
   }
 }
