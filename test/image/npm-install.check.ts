@@ -10,10 +10,17 @@ afterAll(() => sandbox.dispose());
 
 const install = ['install', '--prefer-offline', '--no-audit', '--no-fund'];
 
+const SAMPLE_CALLS = {
+  'crossplane-opentofu-provider': { arg: '--help', prints: 'crossplane-opentofu-provider' },
+  'kubectl-tofu': { arg: '--help', prints: 'kubectl tofu' },
+  'kubectl_complete-tofu': { arg: 'appr', prints: 'approve' },
+};
+
 async function expectWorkingExecutables(directory: string): Promise<void> {
-  for (const name of Object.keys(manifest.bin)) {
-    const { stdout } = await execa(join(directory, name), ['--help'], { cwd: sandbox.directory });
-    expect(stdout.replaceAll('-', ' ')).toContain(name.replaceAll('-', ' '));
+  expect(Object.keys(manifest.bin)).toEqual(Object.keys(SAMPLE_CALLS));
+  for (const [name, { arg, prints }] of Object.entries(SAMPLE_CALLS)) {
+    const { stdout } = await execa(join(directory, name), [arg], { cwd: sandbox.directory });
+    expect(stdout).toContain(prints);
   }
 }
 
