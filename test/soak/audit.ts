@@ -26,7 +26,7 @@ interface Span {
 }
 
 const JOURNAL_LAG_MS = 2000;
-/** From the end of a fault until a controller has attached to the run again. */
+/** How long a controller needs, undisturbed, to attach to a run and store its journal. */
 const REATTACH_MS = 5000;
 /** From the last look at the record to the removal of the finalizer. */
 const FINALIZER_LAG_MS = 2000;
@@ -144,11 +144,8 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
 }
 
 /** The cases that docs/explanation/state.md leaves out of its promises. Each needs a kill that ended this very run. */
-function whyUnreported(
-  { at, pod }: Mark,
-  { first, last }: Span,
-  { faults, dossierOf, isMeasured }: Evidence,
-): string | undefined {
+function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): string | undefined {
+  const [{ at, pod }, { faults, dossierOf, isMeasured }] = [mark, evidence];
   const run = dossierOf(first.workspace).runs.get(first.run);
   if (run?.ended !== 'interrupted') return undefined;
   const outages = faults.filter((fault) => !fault.pod);
@@ -161,17 +158,31 @@ function whyUnreported(
   if (kills.some(({ kind, from }) => kind === 'kill-controller' && claimedAt <= from && from < at))
     return 'begun by a tofu that outlived its controller';
   // Its journal gets into the record only through a controller.
-  const isUnfollowed = (killedAt: number) =>
-    faults.some(
-      (fault) =>
-        (fault.pod?.startsWith('pod-') || fault.pod === pod) &&
-        fault.from < killedAt &&
-        fault.from <= at + lagMs &&
-        killedAt <= fault.to + REATTACH_MS,
-    );
-  if (run.inPod && kills.some(({ from }) => at <= from && isUnfollowed(from)))
+  const killedAt = kills.find(({ from }) => at <= from)?.from;
+  const holders = dossierOf(first.workspace).claims.flatMap((claim) => (claim.run === first.run ? claim.host : []));
+  const wasCutOff = faults.some(
+    (fault) =>
+      (fault.pod === pod || holders.includes(fault.pod)) &&
+      fault.from < Math.min(killedAt, at + lagMs) &&
+      at <= fault.to + REATTACH_MS,
+  );
+  if (run.inPod && wasCutOff && !wasFollowed(mark, killedAt, evidence))
     return 'begun in a runner that no controller followed, then killed';
   if (isAway(at) && kills.some(({ from }) => at <= from && (from <= last.at + JOURNAL_LAG_MS || isAway(from))))
     return 'begun while the API server was away, then killed';
   return undefined;
+}
+
+/** Whether, between the mark and `until`, one controller held the run's claim for long enough and without a fault. */
+function wasFollowed({ workspace, run, at, pod }: Mark, until: number, known: Known): boolean {
+  const renewals = known
+    .dossierOf(workspace)
+    .claims.map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
+    .filter((renewal) => renewal.run === run && at <= renewal.at && renewal.at <= until);
+  return renewals.some((first, n) => {
+    const last = renewals.findIndex((later, m) => m > n && later.at >= first.at + REATTACH_MS);
+    if (last < 0 || renewals.slice(n, last + 1).some(({ instance }) => instance !== first.instance)) return false;
+    const strikes = (fault: Fault) => !fault.pod || fault.pod === pod || fault.pod === first.host;
+    return !known.faults.some((fault) => strikes(fault) && fault.from <= renewals[last].at && first.at <= fault.to);
+  });
 }

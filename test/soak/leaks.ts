@@ -16,6 +16,9 @@ const BACKEND_DEFAULT = /tfstate-default-/;
 /** How long a reconcile that was frozen may take to notice that its Workspace has gone. */
 const WAKING_MS = 10_000;
 
+/** From a record's last write until it and its stray parts are removed. */
+const REMOVAL_MS = 10_000;
+
 const INIT_LOCK_MS = 5000;
 
 /** What is still there once every Workspace is gone. */
@@ -58,14 +61,19 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
     else if (isPartWithoutRecord(metadata) && wasWrittenOnWaking(metadata.creationTimestamp, known))
       verdicts.count('kept for a week: a part that a pod stored on waking, with no record', metadata.name);
+    else if (isPartWithoutRecord(metadata) && wasRemovalCutShort(owner, metadata.labels, known))
+      verdicts.count('kept for a week: a stray part whose removal a fault cut short, with no record', metadata.name);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }
 
   const leases = (await api.list('/apis/coordination.k8s.io/v1/leases'))
     .filter(({ metadata }) => metadata.namespace !== 'kube-system' && !BACKEND_DEFAULT.test(metadata.name))
     .filter(({ metadata }) => {
-      if (!isLockOfKilledInit(metadata.annotations?.['app.terraform.io/lock-info'], known)) return true;
-      verdicts.count('kept: the lock of a late plan that was killed while it made an empty state', metadata.name);
+      if (!isLockOfStruckInit(metadata.annotations?.['app.terraform.io/lock-info'], known)) return true;
+      verdicts.count(
+        'kept: the lock of an init that a kill or an outage struck while it made an empty state',
+        metadata.name,
+      );
       return false;
     })
     .map(({ metadata }) => metadata.name)
@@ -85,13 +93,20 @@ function wasWrittenOnWaking(createdAt: string, { faults }: Known): boolean {
   );
 }
 
-function isLockOfKilledInit(info: string | undefined, { faults }: Known): boolean {
+/** The record is then removed by the sweep, which leaves its parts for a week. */
+function wasRemovalCutShort(owner: string, labels: Record<string, string>, { faults, dossierOf }: Known): boolean {
+  const writtenAt = dossierOf(owner).lastWrites.get(`tofu-${labels['opentofu.upbound.io/record']}`);
+  return faults.some(
+    ({ kind, from, to }) =>
+      /^(kill-controller|kill-pod|wipe-disk|restart-api)$/.test(kind) &&
+      writtenAt <= to &&
+      from <= writtenAt + REMOVAL_MS,
+  );
+}
+
+function isLockOfStruckInit(info: string | undefined, { faults }: Known): boolean {
   const { Operation: operation, Who: who, Created: created } = JSON.parse(info ?? '{}');
   const isSoonAfter = (time: number) => time >= Date.parse(created) && time < Date.parse(created) + INIT_LOCK_MS;
-  return (
-    operation === 'init' &&
-    faults.some(
-      ({ kind, pod, from }) => /kill-pod|kill-runner|wipe/.test(kind) && who.endsWith(`@${pod}`) && isSoonAfter(from),
-    )
-  );
+  const strikes = ({ kind, pod }: Fault) => !pod || (/kill-pod|kill-runner|wipe/.test(kind) && who.endsWith(`@${pod}`));
+  return operation === 'init' && faults.some((fault) => strikes(fault) && isSoonAfter(fault.from));
 }

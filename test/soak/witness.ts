@@ -33,6 +33,10 @@ export class Dossier {
   /** IDs, and `<run> <address>` for a creation that never got one. */
   readonly reported = new Set<string>();
   readonly runs = new Map<string, SeenRun>();
+  /** Each write of a claim, with the replica that held it then. */
+  readonly claims: { run: string; host: string; instance: string; expiresAt: number }[] = [];
+  /** When each of its records was last seen to be written, by the name of the Secret. */
+  readonly lastWrites = new Map<string, number>();
   /** The addresses that the record lists now. */
   unrecorded: string[] = [];
   /** What a person has yet to look at, and so outlives the Workspace: side versions and the IDs of strays. */
@@ -104,6 +108,7 @@ export class Witness {
     this.#version = metadata.resourceVersion;
     const name = metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1);
     const owner = firstNameOf(name);
+    if (data['record.json.gz'] && type !== 'DELETED') this.of(owner).lastWrites.set(metadata.name, Date.now());
     if (data['record.json.gz'] && !this.#holdsState(name, metadata.name, unpack(data['record.json.gz']))) return;
     if (type === 'DELETED' && data['record.json.gz']) {
       this.of(owner).review([]);
@@ -138,6 +143,10 @@ export class Witness {
     const dossier = this.of(workspace);
     const versions = states.map(({ kind, serial }) => `${kind} ${serial}`);
     this.#log(workspace, { run, versions, unrecorded, binding, lockEvidence });
+    if (run) {
+      const { host, instance } = run.process;
+      dossier.claims.push({ run: run.id, host, instance, expiresAt: Date.parse(run.expiresAt) });
+    }
     // The audit goes by where tofu ran.
     if (run) dossier.runs.set(run.id, run.inPod ? { ...run, process: { host: run.inPod.pod.name } } : run);
     for (const { kind, blob } of states)

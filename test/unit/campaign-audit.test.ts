@@ -36,6 +36,16 @@ function holdIn(dossier: Dossier, adriftSince?: number): void {
 
 const inPod = ({ runs }: Dossier) => Object.assign(runs.get('first'), { inPod: {} });
 
+/** A run in a Pod whose claim pod-2 renews at these seconds. */
+const renewedAt =
+  (...seconds: number[]) =>
+  (dossier: Dossier) => {
+    inPod(dossier);
+    for (const at of seconds)
+      dossier.claims.push({ run: 'first', host: 'pod-2', instance: 'a', expiresAt: at * 1000 + 9000 });
+  };
+const frozenHolder = [fault('freeze', 10_100, 30_000, 'pod-2'), fault('kill-runner', 90_000)];
+
 const overlapping = [mark(10_000, 'making'), mark(30_000, 'making', 'second', 'pod-2'), mark(31_000, 'made')];
 
 test.for([
@@ -53,6 +63,22 @@ test.for([
   [
     'a runner that is killed while it is followed',
     { faults: [fault('kill-runner', 15_000)], stored: inPod },
+    /^FAIL exists/,
+  ],
+  [
+    'a runner whose provider came back too briefly',
+    { faults: frozenHolder, stored: renewedAt(9, 40, 42) },
+    /^stray.*no controller followed/,
+  ],
+  ['a runner whose provider came back', { faults: frozenHolder, stored: renewedAt(9, 40, 46) }, /^FAIL exists/],
+  [
+    'a runner that was frozen when its provider came back',
+    { faults: [...frozenHolder, fault('freeze-runner', 41_000, 50_000)], stored: renewedAt(9, 40, 46) },
+    /^stray.*no controller followed/,
+  ],
+  [
+    'a runner that is killed after a fault of another replica',
+    { faults: [fault('freeze', 9500, 20_000, 'pod-0'), fault('kill-runner', 15_000)], stored: renewedAt(9) },
     /^FAIL exists/,
   ],
   ['a runner that is only cut off', { faults: [fault('cut-runner', 9500, 20_000)], stored: inPod }, /^FAIL exists/],
