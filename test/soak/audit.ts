@@ -157,32 +157,34 @@ function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): s
   const claimedAt = Date.parse(run.startedAt);
   if (kills.some(({ kind, from }) => kind === 'kill-controller' && claimedAt <= from && from < at))
     return 'begun by a tofu that outlived its controller';
-  // Its journal gets into the record only through a controller.
-  const killedAt = kills.find(({ from }) => at <= from)?.from;
-  const holders = dossierOf(first.workspace).claims.flatMap((claim) => (claim.run === first.run ? claim.host : []));
-  const wasCutOff = faults.some(
-    (fault) =>
-      (fault.pod === pod || holders.includes(fault.pod)) &&
-      fault.from < Math.min(killedAt, at + lagMs) &&
-      at <= fault.to + REATTACH_MS,
-  );
-  if (run.inPod && wasCutOff && !wasFollowed(mark, killedAt, evidence))
+  const nextKill = kills.find(({ from }) => at <= from);
+  if (run.inPod && nextKill && wasUnfollowed(mark, nextKill.from, lagMs, evidence))
     return 'begun in a runner that no controller followed, then killed';
   if (isAway(at) && kills.some(({ from }) => at <= from && (from <= last.at + JOURNAL_LAG_MS || isAway(from))))
     return 'begun while the API server was away, then killed';
   return undefined;
 }
 
-/** Whether, between the mark and `until`, one controller held the run's claim for long enough and without a fault. */
-function wasFollowed({ workspace, run, at, pod }: Mark, until: number, known: Known): boolean {
-  const renewals = known
-    .dossierOf(workspace)
-    .claims.map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
-    .filter((renewal) => renewal.run === run && at <= renewal.at && renewal.at <= until);
-  return renewals.some((first, n) => {
+/**
+ * A runner's journal gets into the record only through a controller. This says whether a fault came between the two
+ * before the mark was stored, and no controller then held the run undisturbed for long enough until `killedAt`.
+ */
+function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagMs: number, known: Known): boolean {
+  const claims = known.dossierOf(workspace).claims.filter((claim) => claim.run === run);
+  const wasCutOff = known.faults.some(
+    (fault) =>
+      (fault.pod === pod || claims.some(({ host }) => host === fault.pod)) &&
+      fault.from < Math.min(killedAt, at + lagMs) &&
+      at <= fault.to + REATTACH_MS,
+  );
+  const renewals = claims
+    .map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
+    .filter((renewal) => at <= renewal.at && renewal.at <= killedAt);
+  const wasFollowedAgain = renewals.some((first, n) => {
     const last = renewals.findIndex((later, m) => m > n && later.at >= first.at + REATTACH_MS);
     if (last < 0 || renewals.slice(n, last + 1).some(({ instance }) => instance !== first.instance)) return false;
     const strikes = (fault: Fault) => !fault.pod || fault.pod === pod || fault.pod === first.host;
     return !known.faults.some((fault) => strikes(fault) && fault.from <= renewals[last].at && first.at <= fault.to);
   });
+  return wasCutOff && !wasFollowedAgain;
 }

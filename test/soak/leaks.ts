@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import { type Known, runsThatWokeLate } from './audit.ts';
-import type { Fault } from './faults.ts';
+import { isLockOfStruckInit, wasRemovalCutShort, wasWrittenOnWaking } from './left-by-faults.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';
@@ -12,14 +12,6 @@ import type { Verdicts } from './verdicts.ts';
 const UID = /^[0-9a-f]{8}-/;
 /** The backend makes these for each config, and tofu cannot delete its default workspace. */
 const BACKEND_DEFAULT = /tfstate-default-/;
-
-/** How long a reconcile that was frozen may take to notice that its Workspace has gone. */
-const WAKING_MS = 10_000;
-
-/** From a record's last write until it and its stray parts are removed. */
-const REMOVAL_MS = 10_000;
-
-const INIT_LOCK_MS = 5000;
 
 /** What is still there once every Workspace is gone. */
 export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts): Promise<string[]> {
@@ -83,30 +75,4 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
   const ours = leases.filter((name) => !name.includes('tfstate'));
   if (ours.length > pods.length + 1) found.push(`Leases ${ours.join(', ')}`);
   return found;
-}
-
-/** Creation times are in whole seconds. */
-function wasWrittenOnWaking(createdAt: string, { faults }: Known): boolean {
-  const sinceWaking = ({ to }: Fault) => Date.parse(createdAt) - to;
-  return faults.some(
-    (fault) => fault.kind === 'freeze' && sinceWaking(fault) > -1000 && sinceWaking(fault) < WAKING_MS,
-  );
-}
-
-/** The record is then removed by the sweep, which leaves its parts for a week. */
-function wasRemovalCutShort(owner: string, labels: Record<string, string>, { faults, dossierOf }: Known): boolean {
-  const writtenAt = dossierOf(owner).lastWrites.get(`tofu-${labels['opentofu.upbound.io/record']}`);
-  return faults.some(
-    ({ kind, from, to }) =>
-      /^(kill-controller|kill-pod|wipe-disk|restart-api)$/.test(kind) &&
-      writtenAt <= to &&
-      from <= writtenAt + REMOVAL_MS,
-  );
-}
-
-function isLockOfStruckInit(info: string | undefined, { faults }: Known): boolean {
-  const { Operation: operation, Who: who, Created: created } = JSON.parse(info ?? '{}');
-  const isSoonAfter = (time: number) => time >= Date.parse(created) && time < Date.parse(created) + INIT_LOCK_MS;
-  const strikes = ({ kind, pod }: Fault) => !pod || (/kill-pod|kill-runner|wipe/.test(kind) && who.endsWith(`@${pod}`));
-  return operation === 'init' && faults.some((fault) => strikes(fault) && isSoonAfter(fault.from));
 }

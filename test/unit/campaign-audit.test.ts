@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { audit, runsThatWokeLate } from '../soak/audit.ts';
 import type { Fault } from '../soak/faults.ts';
+import { isLockOfStruckInit, wasRemovalCutShort, wasWrittenOnWaking } from '../soak/left-by-faults.ts';
 import { Verdicts } from '../soak/verdicts.ts';
 import { Dossier } from '../soak/witness.ts';
 import type { Mark } from '../soak/world.ts';
@@ -165,4 +166,56 @@ test.for([
   const [startedAt, expiresAt] = [9000, 18_000].map((time) => new Date(time).toISOString());
   dossier.runs.set('first', { startedAt, expiresAt, ended: 'interrupted', process: { host: 'pod-1' }, journal: {} });
   expect(runsThatWokeLate('w', { faults: [struck], dossierOf: () => dossier, claimTtlMs: 9000 })).toHaveLength(count);
+});
+
+const knowing = (struck: Fault, dossier = new Dossier()) => ({
+  faults: [struck],
+  dossierOf: () => dossier,
+  claimTtlMs: 9000,
+});
+
+test.for([
+  ['a freeze that ended in the same second', fault('freeze', 0, 20_900), true],
+  ['a freeze that ended five seconds before', fault('freeze', 0, 15_000), true],
+  ['a freeze that ended long before', fault('freeze', 0, 9000), false],
+  ['a freeze that still lasted', fault('freeze', 0, 25_000), false],
+  ['a kill', fault('kill-pod', 0, 15_000), false],
+] as const)('whether a part made at 20 s was stored on waking from %s', ([, struck, isExplained]) => {
+  expect(wasWrittenOnWaking(new Date(20_000).toISOString(), knowing(struck))).toBe(isExplained);
+});
+
+test.for([
+  ['a kill two seconds later', fault('kill-pod', 22_000), 'a', true],
+  ['a restart of the API server two seconds later', fault('restart-api', 22_000), 'a', true],
+  ['a kill that was over before', fault('kill-pod', 15_000), 'a', false],
+  ['a kill long after', fault('kill-pod', 31_000), 'a', false],
+  ['a freeze, after which the removal goes on', fault('freeze', 22_000), 'a', false],
+  ['a kill of a runner, which removes nothing', fault('kill-runner', 22_000), 'a', false],
+  ['a kill, if the part is of a record that was never seen', fault('kill-pod', 22_000), 'b', false],
+] as const)(
+  'whether the removal of a record last written at 20 s was cut short by %s',
+  ([, struck, record, isExplained]) => {
+    const dossier = new Dossier();
+    dossier.lastWrites.set('tofu-a', 20_000);
+    expect(wasRemovalCutShort('w', { 'opentofu.upbound.io/record': record }, knowing(struck, dossier))).toBe(
+      isExplained,
+    );
+  },
+);
+
+test.for([
+  ['init', 'a kill of its pod', fault('kill-pod', 21_000), true],
+  ['init', 'an outage', fault('stall-api', 21_000), true],
+  ['init', 'an outage long after', fault('stall-api', 26_000), false],
+  ['init', 'a kill before', fault('kill-pod', 15_000), false],
+  ['init', 'a kill of another pod', fault('kill-pod', 21_000, 22_000, 'pod-2'), false],
+  ['init', 'a kill of the controller alone, which tofu outlives', fault('kill-controller', 21_000), false],
+  ['OperationTypePlan', 'a kill of its pod', fault('kill-pod', 21_000), false],
+] as const)('whether a lock that %s took at 20 s is explained by %s', ([Operation, , struck, isExplained]) => {
+  const info = JSON.stringify({ Operation, Who: 'root@pod-1', Created: new Date(20_000).toISOString() });
+  expect(isLockOfStruckInit(info, knowing(struck))).toBe(isExplained);
+});
+
+test('a Lease that is not locked is not the lock of an init', () => {
+  expect(isLockOfStruckInit(undefined, knowing(fault('stall-api', 21_000)))).toBe(false);
 });
