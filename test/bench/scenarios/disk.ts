@@ -31,12 +31,15 @@ export async function disk(rig: Rig): Promise<void> {
 
   const { workRoot } = controller;
   const { stdout: copies } = await execa('find', [workRoot, '-type', 'f', '-name', 'terraform-provider-aws*']);
-  const total = await kibibytesIn(workRoot);
+  const [total, plugins, schemas] = await Promise.all(
+    ['.', 'plugin-cache', 'schemas'].map((part) => kibibytesIn(join(workRoot, part))),
+  );
   heading(`Disk for ${awsFleet} initialized AWS Workspaces`);
   figure('copies of the provider', copies.split('\n').filter(Boolean).length, '', 1);
   figure('size of the provider', statSync(rig.tools.aws).size / 2 ** 20, 'MiB');
   figure('work root', total / 1024, 'MiB');
-  figure('each Workspace', (total - (await kibibytesIn(join(workRoot, 'plugin-cache')))) / awsFleet, 'KiB');
+  figure("the relay's copy of the provider's schema", schemas / 1024, 'MiB');
+  figure('each Workspace', (total - plugins - schemas) / awsFleet, 'KiB');
 }
 
 /** From an unpacked mirror tofu would only make links, and there would be no copy to count. */
