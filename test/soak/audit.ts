@@ -6,11 +6,19 @@ import { type Mark, RESOURCE_TYPES, RESOURCES } from './world.ts';
 
 // Holds the ledger against what was asked for and what was stored.
 
+/** A runner's word that the provider has left a run, as a replica does when the Workspace goes to one that has joined. */
+export interface Detachment {
+  pod: string;
+  workspace: string;
+  at: number;
+}
+
 export interface Evidence {
   wishes: Map<string, Wish>;
   marks: Mark[];
   existing: Set<string>;
   faults: Fault[];
+  detachments: Detachment[];
   dossierOf: (workspace: string) => Dossier;
   claimTtlMs: number;
   /** Whether a pod had the CPU that it needed. If not, any moment of a run may have been like a freeze. */
@@ -166,17 +174,18 @@ function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): s
 }
 
 /**
- * A runner's journal gets into the record only through a controller. This says whether a fault came between the two
+ * A runner's journal gets into the record only through a controller. This says whether the two were parted
  * before the mark was stored, and no controller then held the run undisturbed for long enough until `killedAt`.
  */
-function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagMs: number, known: Known): boolean {
+function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagMs: number, known: Evidence): boolean {
   const claims = known.dossierOf(workspace).claims.filter((claim) => claim.run === run);
-  const wasCutOff = known.faults.some(
-    (fault) =>
-      (fault.pod === pod || claims.some(({ host }) => host === fault.pod)) &&
-      fault.from < Math.min(killedAt, at + lagMs) &&
-      at <= fault.to + REATTACH_MS,
-  );
+  const partings = [
+    ...known.faults.filter((fault) => fault.pod === pod || claims.some(({ host }) => host === fault.pod)),
+    ...known.detachments
+      .filter((each) => each.pod === pod && each.workspace === workspace)
+      .map((each) => ({ from: each.at, to: each.at })),
+  ];
+  const wasCutOff = partings.some(({ from, to }) => from < Math.min(killedAt, at + lagMs) && at <= to + REATTACH_MS);
   const renewals = claims
     .map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
     .filter((renewal) => at <= renewal.at && renewal.at <= killedAt);

@@ -82,6 +82,7 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
       wishes,
       existing: world.existing(),
       marks: world.marks(),
+      detachments: stage.detachments,
       isMeasured: options.isMeasured,
     };
     audit(evidence, verdicts);

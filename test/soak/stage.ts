@@ -5,14 +5,17 @@ import { buildProvider } from '../../src/dev/provider/build.ts';
 import type { TofuCall } from '../../src/dev/provider/tofu-recorder.ts';
 import { ensureTools } from '../../src/dev/tools/index.ts';
 import { Kubelet } from '../support/kubelet.ts';
+import type { Detachment } from './audit.ts';
 import { Pod, type PodSetup } from './pod.ts';
 import { OWN_HOST_NAME, Tofus } from './tofus.ts';
+import { firstNameOf } from './users.ts';
 
 /** A control plane with pods on it. */
 export class Stage extends ControlPlane {
   readonly pods: Pod[] = [];
   /** For `Tenant`, which would look here for logs. */
   readonly providers = [];
+  readonly detachments: Detachment[] = [];
   kubelet: Kubelet | undefined;
   #inRunners: Tofus | undefined;
   readonly #ended = new AbortController();
@@ -49,7 +52,12 @@ export class Stage extends ControlPlane {
       env: (pod) => tofus.environmentFor(pod),
       node: [...(isolated ? OWN_HOST_NAME : []), process.execPath],
       hasFaultyNetwork: true,
-      onLine: (pod, line) => appendFileSync(join(logDirectory, 'runners.log'), `${pod} ${line}\n`),
+      onLine: (pod, line) => {
+        appendFileSync(join(logDirectory, 'runners.log'), `${pod} ${line}\n`);
+        if (!line.includes('keeping a run until a provider attaches')) return;
+        const { name, time } = JSON.parse(line);
+        this.detachments.push({ pod, workspace: firstNameOf(name), at: Date.parse(time) });
+      },
     }).start();
   }
 

@@ -18,7 +18,13 @@ function fault(kind: Fault['kind'], from: number, to = from + 1000, pod = 'pod-1
   return { kind, from, to, pod: kind.endsWith('-api') ? undefined : pod, applies: 1 };
 }
 
-function judge({ marks = [mark(10_000, 'making')], faults = [], exists = true, stored = (_: Dossier) => {} }) {
+function judge({
+  marks = [mark(10_000, 'making')],
+  faults = [],
+  detachments = [],
+  exists = true,
+  stored = (_: Dossier) => {},
+}) {
   const [verdicts, dossier] = [new Verdicts(), new Dossier()];
   const startedAt = new Date(9000).toISOString();
   dossier.runs.set('first', { startedAt, ended: 'interrupted', process: { host: 'pod-1' }, journal: {} });
@@ -26,7 +32,8 @@ function judge({ marks = [mark(10_000, 'making')], faults = [], exists = true, s
   const versions = { lasting: [0], changing: [0], drifting: [0] };
   const wishes = new Map([['w', { name: 'w', path: '', versions, deletedAt: DELETED_AT, lastSeenAt: DELETED_AT }]]);
   const existing = new Set(exists ? ['by-first'] : []);
-  audit({ wishes, marks, existing, faults, dossierOf: () => dossier, claimTtlMs: 9000, isMeasured: true }, verdicts);
+  const known = { faults, dossierOf: () => dossier, claimTtlMs: 9000 };
+  audit({ ...known, wishes, marks, existing, detachments, isMeasured: true }, verdicts);
   return [...[...verdicts.failures].map((failure) => `FAIL ${failure}`), ...Object.keys(verdicts.counts)].join();
 }
 
@@ -46,6 +53,12 @@ const renewedAt =
       dossier.claims.push({ run: 'first', host: 'pod-2', instance: 'a', expiresAt: at * 1000 + 9000 });
   };
 const frozenHolder = [fault('freeze', 10_100, 30_000, 'pod-2'), fault('kill-runner', 90_000)];
+
+const leftAt = (at: number, workspace = 'w') => ({
+  faults: [fault('kill-runner', 22_000)],
+  detachments: [{ pod: 'pod-1', workspace, at }],
+  stored: renewedAt(9),
+});
 
 const overlapping = [mark(10_000, 'making'), mark(30_000, 'making', 'second', 'pod-2'), mark(31_000, 'made')];
 
@@ -82,6 +95,10 @@ test.for([
     { faults: [fault('freeze', 9500, 20_000, 'pod-0'), fault('kill-runner', 15_000)], stored: renewedAt(9) },
     /^FAIL exists/,
   ],
+  ['a run that one replica left and no other took', leftAt(10_100), /^stray.*no controller followed/],
+  ['a run that one replica left and another took', { ...leftAt(10_100), stored: renewedAt(9, 13, 19) }, /^FAIL exists/],
+  ['a run that was left after the mark should have been stored', leftAt(13_000), /^FAIL exists/],
+  ['a run whose neighbour was left', leftAt(10_100, 'other'), /^FAIL exists/],
   ['a runner that is only cut off', { faults: [fault('cut-runner', 9500, 20_000)], stored: inPod }, /^FAIL exists/],
   ['an outage alone', { faults: [fault('stall-api', 9000, 20_000)] }, /^FAIL exists/],
   ['a kill in an outage', { faults: [fault('stall-api', 9000, 20_000), fault('wipe-disk', 15_000)] }, /^stray.*away/],
