@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { Ledger } from '../support/modules.ts';
 import { NOT_PUBLIC, policyFor } from '../support/plan-policies.ts';
+import { recheck } from '../support/steps.ts';
 
 // With this poll, only a watch can wake a Workspace.
 const cluster = useCluster({ provider: { args: ['--poll=1h', '--metrics-bind-address=127.0.0.1:0'] } });
@@ -63,23 +64,17 @@ describe.each(scopes)('$name scope', (scope) => {
   });
 });
 
-test.concurrent('a rule on what is made costs a quiet check nothing, and cannot hold a destroy', async () => {
+test.concurrent('a rule on what is made adds no command to a quiet check, and cannot hold a destroy', async () => {
   const { tenant, ledger, policy } = await start();
   const workspace = await tenant.workspace({ module: ledger.resource('a', 'input = "public"') });
   await workspace.ready();
-  const commandsOfCheck = async (token) => {
-    const before = workspace.calls().length;
-    await workspace.annotate({ 'crossplane.io/reconcile-requested-at': token });
-    await workspace.until(({ status }) => status.lastHandledReconcileAt === token);
-    return workspace
-      .calls()
-      .slice(before)
-      .map(({ command }) => command);
-  };
-  await commandsOfCheck('settle');
-  const without = await commandsOfCheck('without');
+  await recheck(workspace);
+  const before = workspace.calls().length;
   await policy({ rules: [NOT_PUBLIC], allowedSources: ['Inline'], allowedProviders: [] });
-  expect(await commandsOfCheck('with')).toEqual(without);
+  await recheck(workspace);
+  // A request that arrives during a reconcile is followed by another, so the number of checks varies.
+  const commands = workspace.calls().map(({ command }) => command);
+  expect(new Set(commands.slice(before))).toEqual(new Set(['plan']));
   expect((await workspace.condition('UpToDate')).reason).toBe('NoChanges');
 
   await workspace.delete();
