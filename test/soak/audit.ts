@@ -34,7 +34,7 @@ interface Span {
 }
 
 const JOURNAL_LAG_MS = 2000;
-/** How long a controller needs, undisturbed, to attach to a run and store its journal. */
+/** How long a controller needs, undisturbed, to attach to a run. */
 const REATTACH_MS = 5000;
 /** From the last look at the record to the removal of the finalizer. */
 const FINALIZER_LAG_MS = 2000;
@@ -174,15 +174,17 @@ function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): s
 }
 
 /**
- * A runner's journal gets into the record only through a controller. This says whether the two were parted
- * before the mark was stored, and no controller then held the run undisturbed for long enough until `killedAt`.
+ * A runner's journal gets into the record only through a controller. This says whether the two were parted before the
+ * mark was stored, and no controller then held the run undisturbed for `lagMs` until `killedAt`.
  */
 function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagMs: number, known: Evidence): boolean {
   const claims = known.dossierOf(workspace).claims.filter((claim) => claim.run === run);
+  // A replica with a full disk goes on following its runs.
+  const faults = known.faults.filter(({ kind }) => kind !== 'fill-disk');
   const partings = [
-    ...known.faults.filter((fault) => fault.pod === pod || claims.some(({ host }) => host === fault.pod)),
+    ...faults.filter((fault) => fault.pod === pod || claims.some(({ host }) => host === fault.pod)),
     ...known.detachments
-      .filter((each) => each.pod === pod && each.workspace === workspace)
+      .filter((each) => each.pod === pod && each.workspace === workspace && !isAttachOverdue(each, killedAt, known))
       .map((each) => ({ from: each.at, to: each.at })),
   ];
   const wasCutOff = partings.some(({ from, to }) => from < Math.min(killedAt, at + lagMs) && at <= to + REATTACH_MS);
@@ -190,10 +192,16 @@ function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagM
     .map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
     .filter((renewal) => at <= renewal.at && renewal.at <= killedAt);
   const wasFollowedAgain = renewals.some((first, n) => {
-    const last = renewals.findIndex((later, m) => m > n && later.at >= first.at + REATTACH_MS);
+    const last = renewals.findIndex((later, m) => m > n && later.at >= first.at + lagMs);
     if (last < 0 || renewals.slice(n, last + 1).some(({ instance }) => instance !== first.instance)) return false;
     const strikes = (fault: Fault) => !fault.pod || fault.pod === pod || fault.pod === first.host;
-    return !known.faults.some((fault) => strikes(fault) && fault.from <= renewals[last].at && first.at <= fault.to);
+    return !faults.some((fault) => strikes(fault) && fault.from <= renewals[last].at && first.at <= fault.to);
   });
   return wasCutOff && !wasFollowedAgain;
+}
+
+/** Whether the next replica has had its time by `time`, with no fault of a replica, the API server or the runner. */
+function isAttachOverdue({ pod, at }: Detachment, time: number, { faults }: Known): boolean {
+  const delays = (fault: Fault) => !fault.pod || fault.pod.startsWith('pod-') || fault.pod === pod;
+  return time > at + REATTACH_MS && !faults.some((fault) => delays(fault) && fault.from < time && at <= fault.to);
 }

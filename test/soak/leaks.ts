@@ -47,13 +47,15 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;
     // Kubernetes' garbage collector, which does not run here, removes what a Workspace owns.
     if (metadata.ownerReferences?.length || isEmptyByDesign(metadata.name)) continue;
-    const owner = firstNameOf(metadata.annotations?.['opentofu.upbound.io/workspace']?.split('/').at(-1));
+    const key = metadata.annotations?.['opentofu.upbound.io/workspace'];
+    const owner = firstNameOf(key?.split('/').at(-1));
+    const isFinished = pods.some(({ deleted }) => deleted.has(key));
     const { toReview, adriftSince, isSavedLate } = known.dossierOf(owner);
     if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
     else if (isPartWithoutRecord(metadata) && wasWrittenOnWaking(metadata.creationTimestamp, known))
       verdicts.count('kept for a week: a part that a pod stored on waking, with no record', metadata.name);
-    else if (isPartWithoutRecord(metadata) && wasRemovalCutShort(owner, metadata.labels, known))
+    else if (isPartWithoutRecord(metadata) && !isFinished && wasRemovalCutShort(owner, metadata.labels, known))
       verdicts.count('kept for a week: a stray part whose removal a fault cut short, with no record', metadata.name);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }

@@ -54,9 +54,9 @@ const renewedAt =
   };
 const frozenHolder = [fault('freeze', 10_100, 30_000, 'pod-2'), fault('kill-runner', 90_000)];
 
-const leftAt = (at: number, workspace = 'w') => ({
-  faults: [fault('kill-runner', 22_000)],
-  detachments: [{ pod: 'pod-1', workspace, at }],
+const leftAt = (at: number, where = {}) => ({
+  faults: [fault('kill-runner', 15_000)],
+  detachments: [{ pod: 'pod-1', workspace: 'w', at, ...where }],
   stored: renewedAt(9),
 });
 
@@ -81,10 +81,38 @@ test.for([
   ],
   [
     'a runner whose provider came back too briefly',
-    { faults: frozenHolder, stored: renewedAt(9, 40, 42) },
+    { faults: frozenHolder, stored: renewedAt(9, 40, 41) },
     /^stray.*no controller followed/,
   ],
-  ['a runner whose provider came back', { faults: frozenHolder, stored: renewedAt(9, 40, 46) }, /^FAIL exists/],
+  ['a runner whose provider came back', { faults: frozenHolder, stored: renewedAt(9, 40, 42) }, /^FAIL exists/],
+  [
+    'a runner that two providers each followed too briefly',
+    {
+      faults: frozenHolder,
+      stored: (dossier) => [renewedAt(9, 40, 42)(dossier), Object.assign(dossier.claims[2], { instance: 'b' })],
+    },
+    /^stray.*no controller followed/,
+  ],
+  [
+    'a runner whose provider came back into an outage',
+    { faults: [...frozenHolder, fault('stall-api', 41_000)], stored: renewedAt(9, 40, 46) },
+    /^stray.*no controller followed/,
+  ],
+  [
+    'a runner whose provider came back and froze again',
+    { faults: [...frozenHolder, fault('freeze', 41_000, 45_000, 'pod-2')], stored: renewedAt(9, 40, 46) },
+    /^stray.*no controller followed/,
+  ],
+  [
+    'a runner whose provider was frozen long before',
+    { faults: [fault('freeze', 0, 4000, 'pod-2'), fault('kill-runner', 15_000)], stored: renewedAt(9) },
+    /^FAIL exists/,
+  ],
+  [
+    'a runner whose provider had a full disk',
+    { faults: [fault('fill-disk', 9500, 20_000, 'pod-2'), fault('kill-runner', 15_000)], stored: renewedAt(9) },
+    /^FAIL exists/,
+  ],
   [
     'a runner that was frozen when its provider came back',
     { faults: [...frozenHolder, fault('freeze-runner', 41_000, 50_000)], stored: renewedAt(9, 40, 46) },
@@ -95,10 +123,17 @@ test.for([
     { faults: [fault('freeze', 9500, 20_000, 'pod-0'), fault('kill-runner', 15_000)], stored: renewedAt(9) },
     /^FAIL exists/,
   ],
-  ['a run that one replica left and no other took', leftAt(10_100), /^stray.*no controller followed/],
-  ['a run that one replica left and another took', { ...leftAt(10_100), stored: renewedAt(9, 13, 19) }, /^FAIL exists/],
+  ['a run that one replica had just left', leftAt(10_100), /^stray.*no controller followed/],
+  ['a run that one replica left and another took', { ...leftAt(10_100), stored: renewedAt(9, 12, 14) }, /^FAIL exists/],
+  ['a run that was left for long', { ...leftAt(10_100), faults: [fault('kill-runner', 22_000)] }, /^FAIL exists/],
+  [
+    'a run that was left to a replica that froze',
+    { ...leftAt(10_100), faults: [fault('freeze', 11_000, 30_000, 'pod-0'), fault('kill-runner', 22_000)] },
+    /^stray.*no controller followed/,
+  ],
+  ['a run that was left in another runner', leftAt(10_100, { pod: 'other' }), /^FAIL exists/],
   ['a run that was left after the mark should have been stored', leftAt(13_000), /^FAIL exists/],
-  ['a run whose neighbour was left', leftAt(10_100, 'other'), /^FAIL exists/],
+  ['a run whose neighbour was left', leftAt(10_100, { workspace: 'other' }), /^FAIL exists/],
   ['a runner that is only cut off', { faults: [fault('cut-runner', 9500, 20_000)], stored: inPod }, /^FAIL exists/],
   ['an outage alone', { faults: [fault('stall-api', 9000, 20_000)] }, /^FAIL exists/],
   ['a kill in an outage', { faults: [fault('stall-api', 9000, 20_000), fault('wipe-disk', 15_000)] }, /^stray.*away/],
