@@ -5,10 +5,10 @@ import { describe, expect, test } from 'vitest';
 import { eventually, namespacedScope, scopes, useCluster } from '../support/index.ts';
 import { Ledger } from '../support/modules.ts';
 import { NOT_PUBLIC, policyFor } from '../support/plan-policies.ts';
-import { recheck } from '../support/steps.ts';
+import { recheck, whilePaused } from '../support/steps.ts';
 
 // With this poll, only a watch can wake a Workspace.
-const cluster = useCluster({ provider: { args: ['--poll=1h', '--metrics-bind-address=127.0.0.1:0'] } });
+const cluster = useCluster({ provider: { args: ['--poll=1h', '--debug', '--metrics-bind-address=127.0.0.1:0'] } });
 const A = 'opentofu.upbound.io/';
 const atProvider = async (workspace) => (await workspace.get()).status.atProvider;
 
@@ -69,12 +69,22 @@ test.concurrent('a rule on what is made adds no command to a quiet check, and ca
   const workspace = await tenant.workspace({ module: ledger.resource('a', 'input = "public"') });
   await workspace.ready();
   await recheck(workspace);
-  const before = workspace.calls().length;
-  await policy({ rules: [NOT_PUBLIC], allowedSources: ['Inline'], allowedProviders: [] });
+  const before = { calls: 0, time: 0 };
+  await whilePaused(workspace, async () => {
+    await policy({ rules: [NOT_PUBLIC], allowedSources: ['Inline'], allowedProviders: [] });
+    Object.assign(before, { calls: workspace.calls().length, time: Date.now() });
+  });
   await recheck(workspace);
   // A request that arrives during a reconcile is followed by another, so the number of checks varies.
-  const commands = workspace.calls().map(({ command }) => command);
-  expect(new Set(commands.slice(before))).toEqual(new Set(['plan']));
+  await eventually(() => {
+    const checks = cluster.provider
+      .logs(workspace.uid)
+      .filter(({ msg, upToDate }) => msg === 'reconciled' && upToDate === 'NoChanges')
+      .filter(({ time }) => Date.parse(time) >= before.time);
+    const commands = workspace.calls().map(({ command }) => command);
+    expect(checks).not.toEqual([]);
+    expect(commands.slice(before.calls)).toEqual(checks.map(() => 'plan'));
+  });
   expect((await workspace.condition('UpToDate')).reason).toBe('NoChanges');
 
   await workspace.delete();
