@@ -175,33 +175,50 @@ function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): s
 
 /**
  * A runner's journal gets into the record only through a controller. This says whether the two were parted before the
- * mark was stored, and no controller then held the run undisturbed for `lagMs` until `killedAt`.
+ * mark was stored, and until `killedAt` no controller followed the run or had an undisturbed chance to.
  */
 function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagMs: number, known: Evidence): boolean {
-  const claims = known.dossierOf(workspace).claims.filter((claim) => claim.run === run);
+  const dossier = known.dossierOf(workspace);
+  const claims = dossier.claims.filter((claim) => claim.run === run);
   // A replica with a full disk goes on following its runs.
   const faults = known.faults.filter(({ kind }) => kind !== 'fill-disk');
-  const partings = [
-    ...faults.filter((fault) => fault.pod === pod || claims.some(({ host }) => host === fault.pod)),
-    ...known.detachments
-      .filter((each) => each.pod === pod && each.workspace === workspace && !isAttachOverdue(each, killedAt, known))
-      .map((each) => ({ from: each.at, to: each.at })),
-  ];
-  const wasCutOff = partings.some(({ from, to }) => from < Math.min(killedAt, at + lagMs) && at <= to + REATTACH_MS);
+  const detachments = known.detachments
+    .filter((each) => each.pod === pod && each.workspace === workspace)
+    .map((each) => ({ from: each.at, to: each.at }));
+  const ofRunner = faults.filter((fault) => fault.pod === pod);
+  const ofHolders = faults.filter((fault) => claims.some(({ host }) => host === fault.pod));
+  const ofApi = faults.filter((fault) => !fault.pod);
+  const ofReplicas = faults.filter((fault) => fault.pod?.startsWith('pod-'));
+
+  const wasCutOff = overlaps(
+    [...ofRunner, ...ofHolders, ...detachments],
+    at - REATTACH_MS,
+    Math.min(killedAt, at + lagMs),
+  );
+
   const renewals = claims
     .map((claim) => ({ ...claim, at: claim.expiresAt - known.claimTtlMs }))
     .filter((renewal) => at <= renewal.at && renewal.at <= killedAt);
   const wasFollowedAgain = renewals.some((first, n) => {
     const last = renewals.findIndex((later, m) => m > n && later.at >= first.at + lagMs);
     if (last < 0 || renewals.slice(n, last + 1).some(({ instance }) => instance !== first.instance)) return false;
-    const strikes = (fault: Fault) => !fault.pod || fault.pod === pod || fault.pod === first.host;
-    return !faults.some((fault) => strikes(fault) && fault.from <= renewals[last].at && first.at <= fault.to);
+    const ofHolder = ofHolders.filter((fault) => fault.pod === first.host);
+    return !overlaps([...ofRunner, ...ofApi, ...ofHolder], first.at, renewals[last].at);
   });
-  return wasCutOff && !wasFollowedAgain;
+
+  // Any replica may be the one that the Workspace goes to next.
+  const delays = [...ofRunner, ...ofApi, ...ofReplicas, ...detachments];
+  const wasAttachOverdue = [at, ...delays.map(({ to }) => to + 1)].some((from) => {
+    const due = from + REATTACH_MS + lagMs;
+    return at <= from && due < killedAt && !overlaps(delays, from, due);
+  });
+
+  // Whoever closed the run while its runner was within reach has had the whole journal.
+  const closedAt = dossier.closedAt.get(run) ?? Infinity;
+  const wasCollected = closedAt < killedAt && !overlaps(ofRunner, closedAt - REATTACH_MS, closedAt);
+
+  return wasCutOff && !wasFollowedAgain && !wasAttachOverdue && !wasCollected;
 }
 
-/** Whether the next replica has had its time by `time`, with no fault of a replica, the API server or the runner. */
-function isAttachOverdue({ pod, at }: Detachment, time: number, { faults }: Known): boolean {
-  const delays = (fault: Fault) => !fault.pod || fault.pod.startsWith('pod-') || fault.pod === pod;
-  return time > at + REATTACH_MS && !faults.some((fault) => delays(fault) && fault.from < time && at <= fault.to);
-}
+const overlaps = (periods: { from: number; to: number }[], start: number, end: number): boolean =>
+  periods.some(({ from, to }) => from < end && start <= to);

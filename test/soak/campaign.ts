@@ -110,6 +110,7 @@ export async function runCampaign(stage: Stage, options: CampaignOptions) {
   for (const until = Date.now() + patienceMs / 2; left.length > 0 && Date.now() < until; await delay(500))
     left = await leftovers(stage, known, verdicts);
   for (const thing of left) verdicts.fail(`left behind: ${thing}`);
+  if (!stage.pods.some(({ deleted }) => deleted.size > 0)) verdicts.fail('no replica has logged a deletion');
   if (options.isMeasured) vitals.check(verdicts);
   for (const problem of faults.problems) verdicts.fail(problem);
   for (const pod of stage.pods) if (!pod.running) verdicts.fail(`${pod.name} ended by itself`);

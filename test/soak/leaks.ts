@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import { type Known, runsThatWokeLate } from './audit.ts';
-import { isLockOfStruckInit, wasRemovalCutShort, wasWrittenOnWaking } from './left-by-faults.ts';
+import { isLockOfStruckInit, whyPartIsLeft } from './left-by-faults.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';
@@ -40,23 +40,26 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
     verdicts.count(`kept: the empty backend state ${why}`, owner);
     return true;
   };
-  const isPartWithoutRecord = ({ labels = {} }: SecretObject['metadata']): boolean =>
-    'opentofu.upbound.io/blob' in labels &&
-    !secrets.some(({ metadata }) => metadata.name === `tofu-${labels['opentofu.upbound.io/record']}`);
+  const recordOf = ({ labels }: SecretObject['metadata']): string => `tofu-${labels?.['opentofu.upbound.io/record']}`;
+  const isPartWithoutRecord = (part: SecretObject['metadata']): boolean =>
+    'opentofu.upbound.io/blob' in (part.labels ?? {}) &&
+    !secrets.some(({ metadata }) => metadata.name === recordOf(part));
   for (const { metadata } of secrets) {
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;
     // Kubernetes' garbage collector, which does not run here, removes what a Workspace owns.
     if (metadata.ownerReferences?.length || isEmptyByDesign(metadata.name)) continue;
     const key = metadata.annotations?.['opentofu.upbound.io/workspace'];
     const owner = firstNameOf(key?.split('/').at(-1));
-    const isFinished = pods.some(({ deleted }) => deleted.has(key));
-    const { toReview, adriftSince, isSavedLate } = known.dossierOf(owner);
+    const { toReview, adriftSince, isSavedLate, lastWrites } = known.dossierOf(owner);
+    const part = {
+      createdAt: Date.parse(metadata.creationTimestamp),
+      recordWrittenAt: lastWrites.get(recordOf(metadata)),
+      isDeleted: pods.some(({ deleted }) => deleted.has(key)),
+    };
+    const why = isPartWithoutRecord(metadata) && whyPartIsLeft(part, known);
     if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
-    else if (isPartWithoutRecord(metadata) && wasWrittenOnWaking(metadata.creationTimestamp, known))
-      verdicts.count('kept for a week: a part that a pod stored on waking, with no record', metadata.name);
-    else if (isPartWithoutRecord(metadata) && !isFinished && wasRemovalCutShort(owner, metadata.labels, known))
-      verdicts.count('kept for a week: a stray part whose removal a fault cut short, with no record', metadata.name);
+    else if (why) verdicts.count(`kept for a week: a part without a record, ${why}`, metadata.name);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }
 

@@ -12,28 +12,31 @@ const REMOVAL_MS = 10_000;
 /** How long `init` holds the lock under which it stores an empty state. */
 const INIT_LOCK_MS = 5000;
 
-/** Creation times are in whole seconds. */
-export function wasWrittenOnWaking(createdAt: string, { faults }: Known): boolean {
-  const sinceWaking = ({ to }: Fault) => Date.parse(createdAt) - to;
-  return faults.some(
-    (fault) => fault.kind === 'freeze' && sinceWaking(fault) > -1000 && sinceWaking(fault) < WAKING_MS,
-  );
+/** A Secret with a part of a blob, whose record is gone. */
+export interface LeftPart {
+  createdAt: number;
+  /** When its record was last written, if that was ever seen. */
+  recordWrittenAt: number | undefined;
+  /** Whether a replica has said that it finished deleting the Workspace. */
+  isDeleted: boolean;
 }
 
-/** The record is then removed by the sweep, which leaves its parts for a week. */
-export function wasRemovalCutShort(
-  owner: string,
-  labels: Record<string, string>,
-  { faults, dossierOf }: Known,
-): boolean {
-  const writtenAt = dossierOf(owner).lastWrites.get(`tofu-${labels['opentofu.upbound.io/record']}`);
-  if (writtenAt === undefined) return false;
-  return faults.some(
-    ({ kind, from, to }) =>
-      /^(kill-controller|kill-pod|wipe-disk|restart-api)$/.test(kind) &&
-      writtenAt <= to &&
-      from <= writtenAt + REMOVAL_MS,
-  );
+/** Why the deletion did not remove a part, which the sweep then leaves for a week. */
+export function whyPartIsLeft(
+  { createdAt, recordWrittenAt, isDeleted }: LeftPart,
+  { faults }: Known,
+): string | undefined {
+  if (recordWrittenAt === undefined) return undefined;
+  // Creation times are in whole seconds.
+  const isAfter = (time: number) => createdAt > time - 1000;
+  const wakes = ({ kind, to }: Fault) => kind === 'freeze' && isAfter(to) && createdAt < to + WAKING_MS;
+  if (isAfter(recordWrittenAt) && faults.some(wakes))
+    return 'stored as a replica woke, after the last write of its record';
+  const cutsShort = ({ kind, from, to }: Fault) =>
+    /^(kill-controller|kill-pod|wipe-disk|restart-api)$/.test(kind) &&
+    recordWrittenAt <= to &&
+    from <= recordWrittenAt + REMOVAL_MS;
+  return !isDeleted && faults.some(cutsShort) ? 'whose removal a fault cut short' : undefined;
 }
 
 /** `info` is the JSON that the kubernetes backend keeps on its Lease while that is locked. */

@@ -33,6 +33,8 @@ export class Dossier {
   /** IDs, and `<run> <address>` for a creation that never got one. */
   readonly reported = new Set<string>();
   readonly runs = new Map<string, SeenRun>();
+  /** When a record was first seen without each run. */
+  readonly closedAt = new Map<string, number>();
   /** Each write of a claim, with the replica that held it then. */
   readonly claims: { run: string; host: string; instance: string; expiresAt: number }[] = [];
   /** When each of its records was last seen to be written, by the name of the Secret. */
@@ -147,6 +149,8 @@ export class Witness {
       const { host, instance } = run.process;
       dossier.claims.push({ run: run.id, host, instance, expiresAt: Date.parse(run.expiresAt) });
     }
+    for (const id of dossier.runs.keys())
+      if (id !== run?.id && !dossier.closedAt.has(id)) dossier.closedAt.set(id, Date.now());
     // The audit goes by where tofu ran.
     if (run) dossier.runs.set(run.id, run.inPod ? { ...run, process: { host: run.inPod.pod.name } } : run);
     for (const { kind, blob } of states)

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { audit, runsThatWokeLate } from '../soak/audit.ts';
 import type { Fault } from '../soak/faults.ts';
-import { isLockOfStruckInit, wasRemovalCutShort, wasWrittenOnWaking } from '../soak/left-by-faults.ts';
+import { isLockOfStruckInit, whyPartIsLeft } from '../soak/left-by-faults.ts';
 import { Verdicts } from '../soak/verdicts.ts';
 import { Dossier } from '../soak/witness.ts';
 import type { Mark } from '../soak/world.ts';
@@ -52,7 +52,13 @@ const renewedAt =
     for (const at of seconds)
       dossier.claims.push({ run: 'first', host: 'pod-2', instance: 'a', expiresAt: at * 1000 + 9000 });
   };
-const frozenHolder = [fault('freeze', 10_100, 30_000, 'pod-2'), fault('kill-runner', 90_000)];
+const frozenHolder = [fault('freeze', 10_100, 39_000, 'pod-2'), fault('kill-runner', 45_500)];
+
+/** A runner that is cut off, and later killed while the API server is away. Its run is closed at this time. */
+const closedAt = (at: number) => ({
+  faults: [fault('cut-runner', 9500, 30_000), fault('stall-api', 36_500, 50_000), fault('kill-runner', 45_000)],
+  stored: (dossier: Dossier) => [inPod(dossier), dossier.closedAt.set('first', at)],
+});
 
 const leftAt = (at: number, where = {}) => ({
   faults: [fault('kill-runner', 15_000)],
@@ -95,12 +101,12 @@ test.for([
   ],
   [
     'a runner whose provider came back into an outage',
-    { faults: [...frozenHolder, fault('stall-api', 41_000)], stored: renewedAt(9, 40, 46) },
+    { faults: [...frozenHolder, fault('stall-api', 41_000)], stored: renewedAt(9, 40, 44) },
     /^stray.*no controller followed/,
   ],
   [
     'a runner whose provider came back and froze again',
-    { faults: [...frozenHolder, fault('freeze', 41_000, 45_000, 'pod-2')], stored: renewedAt(9, 40, 46) },
+    { faults: [...frozenHolder, fault('freeze', 41_000, 43_000, 'pod-2')], stored: renewedAt(9, 40, 44) },
     /^stray.*no controller followed/,
   ],
   [
@@ -115,7 +121,7 @@ test.for([
   ],
   [
     'a runner that was frozen when its provider came back',
-    { faults: [...frozenHolder, fault('freeze-runner', 41_000, 50_000)], stored: renewedAt(9, 40, 46) },
+    { faults: [...frozenHolder, fault('freeze-runner', 41_000, 43_000)], stored: renewedAt(9, 40, 44) },
     /^stray.*no controller followed/,
   ],
   [
@@ -131,6 +137,24 @@ test.for([
     { ...leftAt(10_100), faults: [fault('freeze', 11_000, 30_000, 'pod-0'), fault('kill-runner', 22_000)] },
     /^stray.*no controller followed/,
   ],
+  [
+    'a run that was left for long before a replica froze',
+    { ...leftAt(10_100), faults: [fault('freeze', 80_000, 95_000, 'pod-0'), fault('kill-runner', 90_000)] },
+    /^FAIL exists/,
+  ],
+  [
+    'a run that was left to a replica with a full disk',
+    { ...leftAt(10_100), faults: [fault('fill-disk', 11_000, 30_000, 'pod-0'), fault('kill-runner', 22_000)] },
+    /^FAIL exists/,
+  ],
+  [
+    'a runner that is killed long after it was cut off',
+    { faults: [fault('cut-runner', 9500, 20_000), fault('kill-runner', 900_000)], stored: inPod },
+    /^FAIL exists/,
+  ],
+  ['a run that was closed after its runner was killed', closedAt(55_000), /^stray.*no controller followed/],
+  ['a run that was closed while its runner was cut off', closedAt(29_000), /^stray.*no controller followed/],
+  ['a run that was closed while its runner was within reach', closedAt(36_000), /^FAIL exists/],
   ['a run that was left in another runner', leftAt(10_100, { pod: 'other' }), /^FAIL exists/],
   ['a run that was left after the mark should have been stored', leftAt(13_000), /^FAIL exists/],
   ['a run whose neighbour was left', leftAt(10_100, { workspace: 'other' }), /^FAIL exists/],
@@ -220,40 +244,25 @@ test.for([
   expect(runsThatWokeLate('w', { faults: [struck], dossierOf: () => dossier, claimTtlMs: 9000 })).toHaveLength(count);
 });
 
-const knowing = (struck: Fault, dossier = new Dossier()) => ({
-  faults: [struck],
-  dossierOf: () => dossier,
-  claimTtlMs: 9000,
-});
+const knowing = (struck: Fault) => ({ faults: [struck], dossierOf: () => new Dossier(), claimTtlMs: 9000 });
 
 test.for([
-  ['a freeze that ended in the same second', fault('freeze', 0, 20_900), true],
-  ['a freeze that ended five seconds before', fault('freeze', 0, 15_000), true],
-  ['a freeze that ended long before', fault('freeze', 0, 9000), false],
-  ['a freeze that still lasted', fault('freeze', 0, 25_000), false],
-  ['a kill', fault('kill-pod', 0, 15_000), false],
-] as const)('whether a part made at 20 s was stored on waking from %s', ([, struck, isExplained]) => {
-  expect(wasWrittenOnWaking(new Date(20_000).toISOString(), knowing(struck))).toBe(isExplained);
+  ['a freeze that ended in the same second', fault('freeze', 0, 20_900), {}, /woke/],
+  ['a freeze that ended five seconds before', fault('freeze', 0, 15_000), { isDeleted: true }, /woke/],
+  ['a freeze, if its record was written later', fault('freeze', 0, 15_000), { recordWrittenAt: 22_000 }, /^none/],
+  ['a freeze that ended long before', fault('freeze', 0, 9000), {}, /^none/],
+  ['a freeze that still lasted', fault('freeze', 0, 25_000), {}, /^none/],
+  ['a kill two seconds later', fault('kill-pod', 22_000), {}, /cut short/],
+  ['a restart of the API server two seconds later', fault('restart-api', 22_000), {}, /cut short/],
+  ['a kill, if a replica finished the deletion', fault('kill-pod', 22_000), { isDeleted: true }, /^none/],
+  ['a kill that was over before', fault('kill-pod', 15_000), {}, /^none/],
+  ['a kill long after', fault('kill-pod', 31_000), {}, /^none/],
+  ['a kill of a runner, which removes nothing', fault('kill-runner', 22_000), {}, /^none/],
+  ['a kill, if its record was never seen', fault('kill-pod', 22_000), { recordWrittenAt: undefined }, /^none/],
+] as const)('why a part that was written with its record at 20 s is left after %s', ([, struck, differences, why]) => {
+  const part = { createdAt: 20_000, recordWrittenAt: 20_000, isDeleted: false, ...differences };
+  expect(whyPartIsLeft(part, knowing(struck)) ?? 'none').toMatch(why);
 });
-
-test.for([
-  ['a kill two seconds later', fault('kill-pod', 22_000), 'a', true],
-  ['a restart of the API server two seconds later', fault('restart-api', 22_000), 'a', true],
-  ['a kill that was over before', fault('kill-pod', 15_000), 'a', false],
-  ['a kill long after', fault('kill-pod', 31_000), 'a', false],
-  ['a freeze, after which the removal goes on', fault('freeze', 22_000), 'a', false],
-  ['a kill of a runner, which removes nothing', fault('kill-runner', 22_000), 'a', false],
-  ['a kill, if the part is of a record that was never seen', fault('kill-pod', 22_000), 'b', false],
-] as const)(
-  'whether the removal of a record last written at 20 s was cut short by %s',
-  ([, struck, record, isExplained]) => {
-    const dossier = new Dossier();
-    dossier.lastWrites.set('tofu-a', 20_000);
-    expect(wasRemovalCutShort('w', { 'opentofu.upbound.io/record': record }, knowing(struck, dossier))).toBe(
-      isExplained,
-    );
-  },
-);
 
 test.for([
   ['init', 'a kill of its pod', fault('kill-pod', 21_000), true],
