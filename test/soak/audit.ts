@@ -34,7 +34,7 @@ interface Span {
 }
 
 const JOURNAL_LAG_MS = 2000;
-/** How long a controller needs, undisturbed, to attach to a run. */
+/** How long after a fault a run may still be without a controller. */
 const REATTACH_MS = 5000;
 /** From the last look at the record to the removal of the finalizer. */
 const FINALIZER_LAG_MS = 2000;
@@ -206,10 +206,11 @@ function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagM
     return !overlaps([...ofRunner, ...ofApi, ...ofHolder], first.at, renewals[last].at);
   });
 
+  // An attach waits for its retry and for a slot, but must come before the runner gives up and interrupts tofu.
   // Any replica may be the one that the Workspace goes to next.
   const delays = [...ofRunner, ...ofApi, ...ofReplicas, ...detachments];
   const wasAttachOverdue = [at, ...delays.map(({ to }) => to + 1)].some((from) => {
-    const due = from + REATTACH_MS + lagMs;
+    const due = from + known.claimTtlMs + lagMs;
     return at <= from && due < killedAt && !overlaps(delays, from, due);
   });
 
