@@ -15,7 +15,7 @@ export const runnerFlags = [`--runner-namespace=${runnerNamespace}`, `--runner-i
 
 const SYNC_MS = 100;
 
-const loopbackAddress = () => `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}`;
+export const loopbackAddress = () => `127.${randomInt(1, 255)}.${randomInt(256)}.${randomInt(1, 255)}`;
 
 export interface KubeletOptions {
   /** The provider's, beside which the runner's is. */

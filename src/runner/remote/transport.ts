@@ -7,7 +7,7 @@ import {
   type Http2Session,
   type Http2Stream,
 } from 'node:http2';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, type TLSSocket } from 'node:tls';
 
 // HTTP/2 over TLS with a pre-shared key. The handshake succeeds only if both ends have the key, so each proves who it is.
 
@@ -29,9 +29,13 @@ export interface Link {
 
 export function createServer({ key, claimTtlMs }: Link): Http2SecureServer {
   const options = { ...TLS, handshakeTimeout: HANDSHAKE_MS, maxSessionMemory: MAX_SESSION_MEMORY };
-  return createSecureServer({ ...options, pskCallback: () => key }).on('session', (session) =>
-    closeIfSilent(session, claimTtlMs),
-  );
+  // A session hides its socket. Node emits 'session' from inside 'secureConnection', so the latest socket is the one.
+  let socket: TLSSocket;
+  return createSecureServer({ ...options, pskCallback: () => key })
+    .prependListener('secureConnection', (accepted: TLSSocket) => {
+      socket = accepted;
+    })
+    .on('session', (session) => closeIfSilent(session, socket, claimTtlMs));
 }
 
 export async function dial(host: string, { key, claimTtlMs }: Link): Promise<ClientHttp2Session> {
@@ -51,16 +55,18 @@ export async function dial(host: string, { key, claimTtlMs }: Link): Promise<Cli
     maxSessionMemory: MAX_SESSION_MEMORY,
     settings: { enablePush: false },
   });
-  closeIfSilent(session, claimTtlMs);
+  closeIfSilent(session, socket, claimTtlMs);
   return session;
 }
 
 /** Pings are counted, not seconds, so that a process which was frozen does not take its peer for silent. */
-function closeIfSilent(session: Http2Session, claimTtlMs: number): void {
+function closeIfSilent(session: Http2Session, socket: TLSSocket, claimTtlMs: number): void {
   let unanswered = 0;
   const ping = (): void => {
-    if (session.destroyed) return;
-    if (unanswered++ >= MISSED_PINGS) session.destroy(new Error('it has stopped answering'));
+    // A destroyed session emits 'close' only when its last write completes, which after a TCP reset may be never.
+    // Destroying the socket cancels that write.
+    if (session.destroyed) socket.destroy();
+    else if (unanswered++ >= MISSED_PINGS) session.destroy(new Error('it has stopped answering'));
     else
       session.ping((error) => {
         if (!error) unanswered = 0;
