@@ -206,7 +206,8 @@ function wasUnfollowed({ workspace, run, at, pod }: Mark, killedAt: number, lagM
     return !overlaps([...ofRunner, ...ofApi, ...ofHolder], first.at, renewals[last].at);
   });
 
-  // An attach waits for its retry and for a slot, but must come before the runner gives up and interrupts tofu.
+  // An attach waits for its retry and for a slot, so it has no promised time. One claim's length without a fault is
+  // a tolerance, which catches a run that no provider comes back to.
   // Any replica may be the one that the Workspace goes to next.
   const delays = [...ofRunner, ...ofApi, ...ofReplicas, ...detachments];
   const wasAttachOverdue = [at, ...delays.map(({ to }) => to + 1)].some((from) => {
