@@ -80,6 +80,7 @@ export class Store {
   async sweep(isGone: (workspace: ObjectName) => Promise<boolean>): Promise<void> {
     const namespace = this.#namespace;
     const parts = await listSecrets(this.#client, namespace, BLOB_LABEL);
+    const recordsWithParts = new Set(parts.map(({ metadata }) => metadata.labels?.[RECORD_LABEL]));
     /** The IDs of the blobs that each record names, or undefined if it cannot be read. */
     const named = new Map<string | undefined, Set<string | undefined> | undefined>();
     for await (const { items } of this.#client.pages<Secret>(SECRETS, {
@@ -90,8 +91,10 @@ export class Store {
         const record = await Promise.resolve(secret)
           .then(recordIn)
           .catch(() => undefined);
-        named.set(secret.metadata.labels?.[RECORD_LABEL], record && new Set(blobsOf(record).map(({ id }) => id)));
-        if (record && isDisposable(record) && (await isGone(record.workspace))) {
+        const id = secret.metadata.labels?.[RECORD_LABEL];
+        named.set(id, record && new Set(blobsOf(record).map((blob) => blob.id)));
+        // A record goes after its stray parts, because without it they would be kept for a week as an orphan's state.
+        if (record && isDisposable(record) && !recordsWithParts.has(id) && (await isGone(record.workspace))) {
           await this.#client.delete(SECRETS, secret.metadata);
         }
       }

@@ -45,6 +45,22 @@ test('a part without a record is collected a week after it is found without a Wo
   expect(await staysAfter(28, true)).toBe(false);
 });
 
+test('the stray part of an empty record whose Workspace is gone is collected after an hour, and then the record', async () => {
+  const workspace = { name: 'left-to-the-sweep' };
+  const store = new Store(faultyClient().client, providerNamespace);
+  const record = await store.load(workspace);
+  await record.update((value) => Object.assign(value, { nothingToDestroy: true }));
+  const blob = await record.blobs.put(Buffer.from('inputs of a reconcile that was killed'));
+  const staysAfter = async (minutes: number) => {
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + minutes * 60_000);
+    await store.sweep(async ({ name }) => name === workspace.name).finally(() => clock.mockRestore());
+    return { part: await record.blobs.isIntact(blob), record: (await store.load(workspace)).exists };
+  };
+  expect((await staysAfter(0)).part).toBe(true);
+  expect((await staysAfter(61)).part).toBe(false);
+  expect(await staysAfter(62)).toEqual({ part: false, record: false });
+});
+
 test('a record that was read before someone saved into it is not removed', async () => {
   const workspace = { name: 'reborn' };
   const pod = disk(workspace);

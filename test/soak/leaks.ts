@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import type { SecretObject } from '../support/workspace-handle.ts';
 import { type Known, runsThatWokeLate } from './audit.ts';
-import { isLockOfStruckInit, whyPartIsLeft } from './left-by-faults.ts';
+import { isLockOfStruckInit, waitsForStrayParts, whyPartIsLeft } from './left-by-faults.ts';
 import { allPids, commandLineOf, directoryOf } from './processes.ts';
 import type { Stage } from './stage.ts';
 import { firstNameOf } from './users.ts';
@@ -44,6 +44,15 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
   const isPartWithoutRecord = (part: SecretObject['metadata']): boolean =>
     'opentofu.upbound.io/blob' in (part.labels ?? {}) &&
     !secrets.some(({ metadata }) => metadata.name === recordOf(part));
+  const waitsForSweep = (record: string, key: string): boolean => {
+    const packed = secrets.find(({ metadata }) => metadata.name === record)?.data?.['record.json.gz'];
+    if (!packed) return false;
+    const blobIds = secrets
+      .filter(({ metadata }) => recordOf(metadata) === record)
+      .flatMap(({ metadata }) => metadata.labels['opentofu.upbound.io/blob'] ?? []);
+    const isSaidToBeRemoved = pods.some(({ deleted }) => deleted.has(key) && !deleted.get(key).recordKeptIn);
+    return waitsForStrayParts(gunzipSync(Buffer.from(packed, 'base64')).toString(), blobIds, isSaidToBeRemoved);
+  };
   for (const { metadata } of secrets) {
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;
     // Kubernetes' garbage collector, which does not run here, removes what a Workspace owns.
@@ -60,6 +69,8 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
     if (toReview.length > 0 || adriftSince || isSavedLate)
       verdicts.count('kept: a record with unacknowledged losses or a late state', owner);
     else if (why) verdicts.count(`kept for a week: a part without a record, ${why}`, metadata.name);
+    else if (waitsForSweep(recordOf(metadata), key))
+      verdicts.count('kept for an hour: an empty record that was left to the sweep, with a stray part', owner);
     else found.push(`Secret ${metadata.name} of ${owner}`);
   }
 

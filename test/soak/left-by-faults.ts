@@ -39,6 +39,13 @@ export function whyPartIsLeft(
   return !isDeleted && faults.some(cutsShort) ? 'whose removal a fault cut short' : undefined;
 }
 
+/** Whether a record that is left has nothing in it, and waits for the sweep to remove parts that it does not name. */
+export function waitsForStrayParts(json: string, blobIds: string[], isSaidToBeRemoved: boolean): boolean {
+  const { states, unrecorded, run, binding } = JSON.parse(json);
+  const isEmpty = states.length === 0 && unrecorded.every(({ id }) => !id) && !run && !binding?.applied;
+  return isEmpty && !isSaidToBeRemoved && blobIds.length > 0 && !blobIds.some((id) => json.includes(id));
+}
+
 /** `info` is the JSON that the kubernetes backend keeps on its Lease while that is locked. */
 export function isLockOfStruckInit(info: string | undefined, { faults }: Known): boolean {
   const { Operation: operation, Who: who, Created: created } = JSON.parse(info ?? '{}');

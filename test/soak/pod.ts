@@ -31,8 +31,8 @@ export class Pod {
   readonly disk: string;
   /** How many replicas it last said that there are. */
   replicas = 0;
-  /** The Workspaces whose deletion it has said that it finished. */
-  readonly deleted = new Set<string>();
+  /** What it has logged on finishing the deletion of each Workspace. */
+  readonly deleted = new Map<string, { recordKeptIn?: string }>();
   readonly #cluster: ControlPlane;
   readonly #setup: PodSetup;
   readonly #tofus: Tofus;
@@ -75,7 +75,7 @@ export class Pod {
         appendFileSync(join(logDirectory, `${this.name}.log`), `${line}\n`);
         if (line.includes('"msg":"serving metrics"')) this.#metricsPort = JSON.parse(line).port;
         if (line.includes('"msg":"the replicas have changed"')) this.replicas = JSON.parse(line).replicas;
-        if (line.includes('"msg":"deleted"')) this.deleted.add(JSON.parse(line).workspace);
+        if (line.includes('"msg":"deleted"')) this.deleted.set(JSON.parse(line).workspace, JSON.parse(line));
         isUp ||= line.includes('"msg":"provider started"');
       },
     });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { audit, runsThatWokeLate } from '../soak/audit.ts';
 import type { Fault } from '../soak/faults.ts';
-import { isLockOfStruckInit, whyPartIsLeft } from '../soak/left-by-faults.ts';
+import { isLockOfStruckInit, waitsForStrayParts, whyPartIsLeft } from '../soak/left-by-faults.ts';
 import { Verdicts } from '../soak/verdicts.ts';
 import { Dossier } from '../soak/witness.ts';
 import type { Mark } from '../soak/world.ts';
@@ -262,6 +262,18 @@ test.for([
 ] as const)('why a part that was written with its record at 20 s is left after %s', ([, struck, differences, why]) => {
   const part = { createdAt: 20_000, recordWrittenAt: 20_000, isDeleted: false, ...differences };
   expect(whyPartIsLeft(part, knowing(struck)) ?? 'none').toMatch(why);
+});
+
+test.for([
+  ['is empty and has a stray part', {}, ['b1'], false, true],
+  ['has no part', {}, [], false, false],
+  ['names one of its parts', { inputs: { id: 'b2' } }, ['b1', 'b2'], false, false],
+  ['knows of a state in a backend', { binding: { applied: true } }, ['b1'], false, false],
+  ['has a run', { run: {} }, ['b1'], false, false],
+  ['a replica has said that it removed', {}, ['b1'], true, false],
+] as const)('whether a record that %s may wait for the sweep', ([, fields, blobIds, isSaidToBeRemoved, mayWait]) => {
+  const json = JSON.stringify({ states: [], unrecorded: [], ...fields });
+  expect(waitsForStrayParts(json, [...blobIds], isSaidToBeRemoved)).toBe(mayWait);
 });
 
 test.for([
