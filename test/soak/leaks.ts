@@ -47,11 +47,11 @@ export async function leftovers(stage: Stage, known: Known, verdicts: Verdicts):
   const waitsForSweep = (record: string, key: string): boolean => {
     const packed = secrets.find(({ metadata }) => metadata.name === record)?.data?.['record.json.gz'];
     if (!packed) return false;
-    const blobIds = secrets
-      .filter(({ metadata }) => recordOf(metadata) === record)
-      .flatMap(({ metadata }) => metadata.labels['opentofu.upbound.io/blob'] ?? []);
+    const partAges = secrets
+      .filter(({ metadata }) => recordOf(metadata) === record && metadata.name !== record)
+      .map(({ metadata }) => Date.now() - Date.parse(metadata.creationTimestamp));
     const isSaidToBeRemoved = pods.some(({ deleted }) => deleted.has(key) && !deleted.get(key).recordKeptIn);
-    return waitsForStrayParts(gunzipSync(Buffer.from(packed, 'base64')).toString(), blobIds, isSaidToBeRemoved);
+    return waitsForStrayParts(gunzipSync(Buffer.from(packed, 'base64')).toString(), partAges, isSaidToBeRemoved);
   };
   for (const { metadata } of secrets) {
     if (metadata.namespace === 'default' || BACKEND_DEFAULT.test(metadata.name)) continue;

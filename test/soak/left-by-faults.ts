@@ -9,6 +9,9 @@ const WAKING_MS = 10_000;
 /** From a record's last write until it and its stray parts are removed. */
 const REMOVAL_MS = 10_000;
 
+/** The hour for which the sweep leaves a part that its record does not name, and a minute for it to come by. */
+const STRAY_PART_MS = 61 * 60_000;
+
 /** How long `init` holds the lock under which it stores an empty state. */
 const INIT_LOCK_MS = 5000;
 
@@ -39,11 +42,21 @@ export function whyPartIsLeft(
   return !isDeleted && faults.some(cutsShort) ? 'whose removal a fault cut short' : undefined;
 }
 
-/** Whether a record that is left has nothing in it, and waits for the sweep to remove parts that it does not name. */
-export function waitsForStrayParts(json: string, blobIds: string[], isSaidToBeRemoved: boolean): boolean {
-  const { states, unrecorded, run, binding } = JSON.parse(json);
-  const isEmpty = states.length === 0 && unrecorded.every(({ id }) => !id) && !run && !binding?.applied;
-  return isEmpty && !isSaidToBeRemoved && blobIds.length > 0 && !blobIds.some((id) => json.includes(id));
+/** Whether a record that is left has nothing in it, and waits for the sweep to remove its parts, given by age. */
+export function waitsForStrayParts(json: string, partAgesMs: number[], isSaidToBeRemoved: boolean): boolean {
+  const {
+    states,
+    unrecorded,
+    run,
+    binding,
+    inputs,
+    formerInputs = [],
+    sensitiveOutputs,
+    exactOutputs,
+  } = JSON.parse(json);
+  const contents = [...states, ...unrecorded.map(({ id }) => id), ...formerInputs];
+  const isEmpty = ![...contents, run, binding?.applied, inputs, sensitiveOutputs, exactOutputs].some(Boolean);
+  return isEmpty && !isSaidToBeRemoved && partAgesMs.some((age) => age < STRAY_PART_MS);
 }
 
 /** `info` is the JSON that the kubernetes backend keeps on its Lease while that is locked. */

@@ -265,15 +265,16 @@ test.for([
 });
 
 test.for([
-  ['is empty and has a stray part', {}, ['b1'], false, true],
+  ['is empty and has a stray part', {}, [1000], false, true],
   ['has no part', {}, [], false, false],
-  ['names one of its parts', { inputs: { id: 'b2' } }, ['b1', 'b2'], false, false],
-  ['knows of a state in a backend', { binding: { applied: true } }, ['b1'], false, false],
-  ['has a run', { run: {} }, ['b1'], false, false],
-  ['a replica has said that it removed', {}, ['b1'], true, false],
-] as const)('whether a record that %s may wait for the sweep', ([, fields, blobIds, isSaidToBeRemoved, mayWait]) => {
+  ['has only a part that is overdue', {}, [4_000_000], false, false],
+  ['names a blob', { inputs: { id: 'b2' } }, [1000], false, false],
+  ['knows of a state in a backend', { binding: { applied: true } }, [1000], false, false],
+  ['has a run', { run: {} }, [1000], false, false],
+  ['a replica has said that it removed', {}, [1000], true, false],
+] as const)('whether a record that %s may wait for the sweep', ([, fields, partAgesMs, isSaidToBeRemoved, mayWait]) => {
   const json = JSON.stringify({ states: [], unrecorded: [], ...fields });
-  expect(waitsForStrayParts(json, [...blobIds], isSaidToBeRemoved)).toBe(mayWait);
+  expect(waitsForStrayParts(json, [...partAgesMs], isSaidToBeRemoved)).toBe(mayWait);
 });
 
 test.for([
