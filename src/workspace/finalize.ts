@@ -5,10 +5,10 @@ import { ignoreUnlessOutage, isOutage } from '../kube/client.ts';
 import { DEFAULT_WORKSPACE, exists, type State } from '../runner/protocol/state.ts';
 import { hasState, isDisposable } from '../state/record/record.ts';
 import { releaseObject } from '../state/transitions/ownership.ts';
-import { applyDestroy, removeState } from './apply/destroy.ts';
+import { applyDestroy, removeState, waitForOthers } from './apply/destroy.ts';
 import { listResources } from './apply/resources.ts';
 import type { Context } from './context.ts';
-import { waitForDependents } from './gates/dependencies.ts';
+import { waitForWatches } from './gates/dependencies.ts';
 import { admit } from './guards/admit.ts';
 import { type Finding, inStage, type Steps, warningEvent } from './model/findings.ts';
 import { identityOf, requireValidMoves } from './model/identity.ts';
@@ -18,7 +18,7 @@ import { ownership } from './model/ownership.ts';
 import { hasFinalizer } from './model/predicates.ts';
 import { foundIn, type ReadyModule } from './module/restore-state.ts';
 import { endPendingMove, protectNamesake } from './moves/receive.ts';
-import { noteMoves, waitForSuccessors, waitingSuccessors } from './moves/successors.ts';
+import { noteMoves, waitingSuccessors } from './moves/successors.ts';
 import { observe } from './plan/observe.ts';
 import { warnOfUnrecorded } from './run/recovery.ts';
 import { type Recovered, recoverPreviousRun, stopAfterRun, withModule } from './shared-steps.ts';
@@ -43,8 +43,7 @@ export async function* finalize(context: Context): Steps<Outcome> {
   if (onDeletion === 'leave') return yield* release(context, managed);
   yield* inStage('connect', () => requireValidMoves(workspace));
   return (
-    waitForDependents(workspace, peers.index) ??
-    (yield* inStage('connect', waitForSuccessors(managed, peers))) ??
+    (yield* inStage('connect', waitForOthers(managed, peers))) ??
     (yield* withModule(context, recovered, (module) => destroy(context, managed, module)))
   );
 }
@@ -60,7 +59,7 @@ async function* destroy(context: Context, managed: Managed, module: ReadyModule)
   const needsDestroy = state.resources.length > 0 || (module.tofuWorkspace === DEFAULT_WORKSPACE && exists(state));
   const result = needsDestroy
     ? yield* inStage('delete', applyDestroy(managed, module, context, state))
-    : ((await waitForSuccessors(managed, context.peers)) ?? state);
+    : ((await waitForOthers(managed, context.peers)) ?? state);
   if ('next' in result) {
     await listResources(managed, module, context, state);
     return result;
@@ -122,6 +121,8 @@ function nothingDestroyed(why: string): Finding {
 
 /** Lets the object go. The record stays only if it has a state, or the IDs of things that no state has. */
 async function* release({ workspace, editor, peers, recorder, host }: Context, managed?: Managed): Steps<Outcome> {
+  // Whether the record of an orphan stays depends on its successors.
+  if (!peers.index.hasSeenDeletionOf(workspace)) return waitForWatches();
   const record = managed?.record;
   // If we are stopped before the record is removed, the sweep of stray Secrets finishes the job.
   if (managed?.record.exists) yield* inStage('delete', releaseRecord(managed, peers));

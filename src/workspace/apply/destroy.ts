@@ -7,6 +7,7 @@ import { isInUseBy } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { forgetDestroyed } from '../../state/transitions/ownership.ts';
 import { holdForGates } from '../gates/decide.ts';
+import { waitForDependents, waitForWatches } from '../gates/dependencies.ts';
 import { gatesFor, holdProposal } from '../gates/gather.ts';
 import { requireKnownState } from '../guards/known-state.ts';
 import { announcing, inStage, type Steps, warningEvent } from '../model/findings.ts';
@@ -18,6 +19,13 @@ import { proposePlan } from '../plan/proposal.ts';
 import { type PlanPace, planWithRelay } from '../plan/relay-use.ts';
 import { apply } from './apply.ts';
 import type { ApplyTools } from './follow.ts';
+
+/** Holds a destroy while another Workspace depends on this one, or is to take over its state. */
+export async function waitForOthers(managed: Managed, peers: Peers): Promise<Outcome | undefined> {
+  const { workspace } = managed;
+  if (!peers.index.isHealthy || !peers.index.hasSeenDeletionOf(workspace)) return waitForWatches();
+  return waitForDependents(workspace, peers.index) ?? waitForSuccessors(managed, peers);
+}
 
 /** Plans a destroy, puts it to the gates, and applies it. Returns the state that is left. */
 export async function* applyDestroy(
@@ -33,8 +41,8 @@ export async function* applyDestroy(
   const everything = state.resources.map((address) => ({ address, action: 'delete' }));
   const plan = planned.isUnknown ? { ...planned, changes: everything } : planned;
   // Asked again here, since Git can bring the new name of a Workspace a moment after it has deleted the old.
-  const renamed = yield* inStage('observe', waitForSuccessors(managed, tools.peers));
-  if (renamed) return renamed;
+  const wait = yield* inStage('observe', waitForOthers(managed, tools.peers));
+  if (wait) return wait;
   // If all has been deleted from outside, the plan is empty, and it takes its apply to drop that from the state.
   if (!plan.hasChanges && isTargeted) return state;
 

@@ -52,8 +52,13 @@ function whyNotSettled(other: Workspace, isHolding: boolean): string | undefined
     : 'is not up to date';
 }
 
+/** A deletion looks for dependents and successors in what the watches know, which may be behind. */
+export function waitForWatches(): Outcome {
+  const message = 'waiting for the provider to catch up with the other Workspaces; if this lasts, see its log';
+  return { ...waiting(message), next: 'soon' };
+}
+
 export function waitForDependents(workspace: Workspace, index: PeerIndex): Outcome | undefined {
-  if (!index.isWatching) return { next: 'soon' };
   const key = keyOf(workspace.metadata);
   // Another namespace must not be able to hold the destroy, and in a cycle each would wait for the other for ever.
   const dependents = index

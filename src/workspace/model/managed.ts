@@ -32,7 +32,10 @@ export interface Peers {
 
 /** What the watches know of the Workspaces, by key. */
 export interface PeerIndex {
-  readonly isWatching: boolean;
+  /** Whether both scopes have been listed, and neither watch is known to be failing. */
+  readonly isHealthy: boolean;
+  /** A watch reports in order, so once it has this deletion it has every earlier change in that scope. */
+  hasSeenDeletionOf(workspace: Workspace): boolean;
   upstreamOf(key: string): string[];
   /** Only those that may have resources. */
   dependentsOf(key: string): string[];

@@ -39,7 +39,6 @@ export async function waitForSuccessors(managed: Managed, peers: Peers): Promise
     const message = `not destroying, because ${MOVED_TO} says that Workspace ${movedTo} is to take over the state. To destroy after all, remove that annotation`;
     return waiting(message, [movedTo]);
   }
-  if (!peers.index.isWatching) return { next: 'soon' };
   const workspaces = await waitingSuccessors(managed, peers);
   if (workspaces.length === 0) return undefined;
   const token = tokenFor(managed, 'successors', workspaces);

@@ -6,7 +6,7 @@ import { hasCode } from '../../common/errors.ts';
 import { ReverseIndex } from '../../common/reverse-index.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { Informer } from '../../kube/informer.ts';
-import { type KubeObject, nameOf } from '../../kube/objects.ts';
+import { type KubeObject, keyOf, nameOf } from '../../kube/objects.ts';
 import type { Urgency } from '../../scheduler/priority-queue.ts';
 import type { Peer, PeerIndex } from '../model/managed.ts';
 import { ReferenceWatcher } from './reference-watcher.ts';
@@ -60,6 +60,16 @@ export class WorkspaceIndex implements PeerIndex {
 
   get isWatching(): boolean {
     return Object.values(this.#informers).every(({ state }) => state !== 'starting');
+  }
+
+  /** A kind that is not installed has no objects to miss. */
+  get isHealthy(): boolean {
+    return this.isWatching && Object.values(this.#informers).every(({ failure }) => !failure || hasCode(failure, 404));
+  }
+
+  hasSeenDeletionOf({ metadata }: Workspace): boolean {
+    const seen = this.get(keyOf(metadata));
+    return seen?.uid === metadata.uid && seen.deleting;
   }
 
   get size(): number {
