@@ -1,5 +1,9 @@
 import { describe, expect, test } from 'vitest';
 import { reach } from '../../src/runner/system/liveness.ts';
+import { emptyRecord } from '../../src/state/record/record.ts';
+import { mayPush } from '../../src/state/record/versions.ts';
+import { markMoved } from '../../src/state/transitions/moves.ts';
+import { beginRun, refundRun } from '../../src/state/transitions/runs.ts';
 import { bounded, unrecordedOf } from '../../src/workspace/run/journal.ts';
 import { isOurDeadLock } from '../../src/workspace/run/locks.ts';
 import { judge } from '../../src/workspace/run/takeover.ts';
@@ -74,4 +78,28 @@ test('a journal that outgrows its limit keeps what is in flight and what is newe
   const journal = bounded(Object.fromEntries([['slow.one', { status: 'started' }], ...made]));
   expect(JSON.stringify(journal).length).toBeLessThanOrEqual(600_000);
   expect(['slow.one', 'a.b[0]', 'a.b[4999]'].map((address) => address in journal)).toEqual([true, false, true]);
+});
+
+describe('a state that a backend did not take', () => {
+  const begun = (id: string) => {
+    const record = emptyRecord({ name: 'w' });
+    beginRun(id)(record);
+    return record;
+  };
+
+  test.each([
+    ['is pushed if its run is the last that began', 'a', [], true],
+    ['is set aside once another run has begun', 'a', [beginRun('b')], false],
+    ['is pushed if that run touched nothing', 'a', [beginRun('b'), refundRun(begun('a'))], true],
+    ['is set aside if release 1.0 left it, and a run has begun since', undefined, [], false],
+    ['is set aside if the state has moved', 'a', [markMoved({ to: 'other', externalName: 'w' })], false],
+  ])('%s', (_, run, later, expected) => {
+    const record = begun('a');
+    for (const change of later) change(record);
+    expect(mayPush(record, run)).toBe(expected);
+  });
+
+  test.each(['a', undefined])('of run %s is pushed if the record knows of no run', (run) => {
+    expect(mayPush(emptyRecord({ name: 'w' }), run)).toBe(true);
+  });
 });

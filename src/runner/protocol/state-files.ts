@@ -16,6 +16,12 @@ export interface StateFile extends StateHeader {
   content: Content;
 }
 
+export interface InspectedState extends StateHeader {
+  tofuWorkspace: string;
+  /** The run that began last in the directory. */
+  run?: string | undefined;
+}
+
 /** Where the local state file comes from. */
 export interface Ancestry {
   /** Its checksum and serial when it last agreed with the record. */
@@ -42,7 +48,7 @@ export interface StateFiles {
   /** Cheaper than `inspectStateFile`. Undefined if there is no such file. */
   localStateChecksum(): Promise<string | undefined>;
   /** Undefined unless the file has a whole state. */
-  inspectStateFile(kind: StateFileKind): Promise<(StateHeader & { tofuWorkspace: string }) | undefined>;
+  inspectStateFile(kind: StateFileKind): Promise<InspectedState | undefined>;
   readStateFile(kind: StateFileKind): AsyncIterable<Buffer>;
   /** The old file is set aside once all of the content has arrived. Without content, it is only set aside. */
   replaceLocalState(content: Content | undefined): Promise<void>;

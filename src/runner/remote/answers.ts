@@ -157,7 +157,9 @@ export const RESULTS = {
   ),
   noteLocalState: nothing,
   localStateChecksum: maybe(checksum),
-  inspectStateFile: maybe(z.object({ lineage: name, serial: amount, sha256: checksum, tofuWorkspace: name })),
+  inspectStateFile: maybe(
+    z.object({ lineage: name, serial: amount, sha256: checksum, tofuWorkspace: name, run: maybe(name) }),
+  ),
   readStateFile: nothing,
   replaceLocalState: nothing,
   removeStateFile: nothing,

@@ -41,6 +41,7 @@ export async function execute(
   if (workdir.localState) void watchFile(workdir.localState.file, exited.signal, () => emit({ type: 'stateChanged' }));
   const control = { signal: interrupt, kill, env: { [RUN_VARIABLE]: runId }, onMessage: translator(emit) };
   try {
+    await workdir.noteRun(runId);
     await (command.type === 'apply'
       ? applyPlan(module, command.plan, control)
       : tofu.forget(command.addresses, control));

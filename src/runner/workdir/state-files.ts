@@ -43,7 +43,7 @@ export class WorkdirStateFiles implements StateFiles {
   async inspectStateFile(kind: StateFileKind): ReturnType<StateFiles['inspectStateFile']> {
     const place = this.#placeOf(kind);
     const header = place && (await ifPresent(readStateHeader(contentOf(place.file))));
-    return header && { ...header, tofuWorkspace: place.tofuWorkspace };
+    return header && { ...header, tofuWorkspace: place.tofuWorkspace, run: this.#workdir.lastRun };
   }
 
   readStateFile(kind: StateFileKind): AsyncIterable<Buffer> {

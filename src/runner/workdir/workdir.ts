@@ -81,6 +81,8 @@ interface Notes {
   previousBackend?: PreviousBackend | undefined;
   versionChoice?: VersionChoice | undefined;
   relay?: RelayNote;
+  /** The ID of the run that began last, which is the one that has left any state that is not saved. */
+  lastRun?: string;
 }
 
 // The original provider leaves obsolete files of these names on a volume that we may inherit.
@@ -135,6 +137,10 @@ export class Workdir {
 
   get relay(): RelayNote | undefined {
     return this.#notes?.relay;
+  }
+
+  get lastRun(): string | undefined {
+    return this.#notes?.lastRun;
   }
 
   /** False if a session of this or another pod is at work here. Nothing may be changed without it. `close` undoes it. */
@@ -267,6 +273,10 @@ export class Workdir {
 
   noteRelay(change: RelayNote): Promise<void> {
     return this.#note({ relay: { ...this.relay, ...change } });
+  }
+
+  noteRun(lastRun: string): Promise<void> {
+    return this.#note({ lastRun });
   }
 
   get #notesFile(): string {

@@ -191,6 +191,8 @@ export const record = z.object({
   exactOutputs: blob.optional(),
 
   run: run.optional(),
+  /** The ID of the run that began last. A state that any other run has left lacks what this one did. */
+  lastRun: maybeText,
   /** A backend lock signed by one of `who` and created in this span was taken by a run of ours that is over. */
   lockEvidence: z.object({ who: z.array(text), from: text, to: text }).optional(),
   unrecorded: z.array(unrecorded),

@@ -46,6 +46,14 @@ export function compare(
   return (base === undefined && !offered) || base === disk.sha256 ? 'stale' : 'forked';
 }
 
+/**
+ * Whether a state that `run` could not write to its backend may still be pushed there. Its serial does not tell, since
+ * tofu raises that with each write that it tries.
+ */
+export function mayPush({ lastRun, moved }: WorkspaceRecord, run: string | undefined): boolean {
+  return !moved && (lastRun === undefined || lastRun === run);
+}
+
 /** Only a person removes versions that are not history, so a runner could otherwise fill etcd with them. */
 export function requireRoomForVersion({ states }: WorkspaceRecord): void {
   if (states.filter((version) => !isHistory(version)).length >= MAX_KEPT_VERSIONS)

@@ -14,9 +14,10 @@ import { type Transition, transition } from './transition.ts';
 /** This keeps a record inside one Secret. */
 const MAX_UNRECORDED = 1000;
 
-export const beginRun = transition((record) => {
-  record.nothingToDestroy = false;
-});
+export const beginRun = (id: string): Transition =>
+  transition((record) => {
+    Object.assign(record, { lastRun: id, nothingToDestroy: false });
+  });
 
 /** Takes or renews the claim, with the journal so far. */
 export const putClaim = (run: Run): Transition =>
@@ -24,18 +25,20 @@ export const putClaim = (run: Run): Transition =>
     record.run = { ...run, who: [...run.who] };
   });
 
+const REFUNDED_FIELDS = [
+  'approvals',
+  'usedTokens',
+  'lastTokens',
+  'lastRun',
+  'nothingToDestroy',
+  'appliedInputsHash',
+  'configurationHash',
+] as const;
+
 /** Gives back what a run has spent, since it touched nothing. `before` is the record that it was claimed in. */
 export const refundRun = (before: WorkspaceRecord): Transition =>
   transition((record) => {
-    const { approvals, usedTokens, lastTokens, nothingToDestroy, appliedInputsHash, configurationHash } = before;
-    Object.assign(record, {
-      approvals,
-      usedTokens,
-      lastTokens,
-      nothingToDestroy,
-      appliedInputsHash,
-      configurationHash,
-    });
+    for (const field of REFUNDED_FIELDS) Object.assign(record, { [field]: before[field] });
   });
 
 /** A run that did not succeed stays in the record until its journal has been compared with the state. */

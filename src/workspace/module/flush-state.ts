@@ -2,7 +2,7 @@ import { wrapError } from '../../common/errors.ts';
 import { ERRORED_STATE } from '../../runner/protocol/state.ts';
 import type { StateFiles } from '../../runner/protocol/state-files.ts';
 import type { WorkspaceRecord } from '../../state/record/record.ts';
-import { requireRoomForVersion } from '../../state/record/versions.ts';
+import { mayPush, requireRoomForVersion } from '../../state/record/versions.ts';
 import type { StoredRecord } from '../../state/store.ts';
 import { addState } from '../../state/transitions/states.ts';
 import { LocalState } from './local-state.ts';
@@ -33,7 +33,7 @@ export async function saveErroredState(record: StoredRecord, files: StateFiles):
       const content = files.readStateFile('errored');
       const version = await record.blobs.putState(file.tofuWorkspace, { ...file, content });
       await record.update(
-        addState(version, (value) => (isKeptIn(value) ? undefined : value.moved ? 'side' : 'errored')),
+        addState(version, (value) => (isKeptIn(value) ? undefined : mayPush(value, file.run) ? 'errored' : 'side')),
       );
     }
     await files.removeStateFile('errored');

@@ -89,7 +89,9 @@ export class RunClaim {
       return true;
     };
     // The run that is in the way may be ours, from a write that was sent twice over a connection that broke.
-    return (await this.#write(isFree, beginRun, ...spending)) || this.#write((record) => this.#isOurs(record));
+    return (
+      (await this.#write(isFree, beginRun(this.runId), ...spending)) || this.#write((record) => this.#isOurs(record))
+    );
   }
 
   /** Takes over the claim of a run in a runner Pod. Only the holder of that runner's session may. */
