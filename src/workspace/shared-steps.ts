@@ -22,6 +22,7 @@ import { attachInPod, explainMissingToken, handleRunnerError, openInPod, require
 import { isStillWanted } from './run/execute.ts';
 import { recordedIn } from './run/journal.ts';
 import { explainInitLock, handleLockError } from './run/locks.ts';
+import { isOverwritten } from './run/overwrite.ts';
 import type { RunRecorder } from './run/recorder.ts';
 import { closeEndedRun, reviewLosses } from './run/recovery.ts';
 import { waitForRun } from './run/takeover.ts';
@@ -165,5 +166,7 @@ async function* findLosses(managed: Managed, module: ReadyModule, recorder: RunR
     if (!managed.permissions.observeOnly) await requireKnownState(managed, found, false);
     yield* closeEndedRun(managed, run, found, recorder);
   }
-  await managed.record.update(dropRecorded(recordedIn(found.state)));
+  // A person may yet replace such a state with the one that it was written over.
+  if (!isOverwritten(managed.record.value, found.state))
+    await managed.record.update(dropRecorded(recordedIn(found.state)));
 }

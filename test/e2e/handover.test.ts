@@ -1,6 +1,5 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { tarGz } from '../servers/archives.ts';
 import { file, WebServer } from '../servers/web.ts';
@@ -9,7 +8,6 @@ import { midApply } from '../support/mid-apply.ts';
 import { Ledger } from '../support/modules.ts';
 import { requestIn, stored } from '../support/records.ts';
 import { faultyApiAccess } from '../support/relay.ts';
-import { EXTERNAL_NAME, recheck } from '../support/steps.ts';
 
 // Two pods that both have a hand in one Workspace.
 
@@ -67,49 +65,6 @@ test.skipIf(isInPods)('a restarted pod saves what its tofu wrote for a Workspace
   await provider.start();
   ledger.release('slow');
   await eventually(async () => expect((await stored(cluster, workspace)).state()).toContain('"slow"'));
-});
-
-// tofu raises the serial with each write that it tries, so `state push` would take the late state for the newer one.
-test("a state that a backend did not take does not replace a successor's", async ({ onTestFinished }) => {
-  const { relay, KUBECONFIG } = await faultyApiAccess(cluster, onTestFinished);
-  const [web, backend] = [await new WebServer().start(), { state: '', isDown: false }];
-  onTestFinished(() => web.stop());
-  const address = web.route('/state', async (request, response) => {
-    if (backend.isDown) return response.writeHead(403).end();
-    if (request.method === 'POST') backend.state = await text(request);
-    response.writeHead(backend.state ? 200 : 404).end(backend.state);
-  });
-  const [tenant, ledger] = [await cluster.tenant(namespacedScope), new Ledger(cluster.tempDirectory())];
-  const cutOff = await cluster.startProvider({ args: serving('yellow'), env: { KUBECONFIG } });
-  const base = `terraform {\n backend "http" { address = "${address}" }\n}\n${ledger.resource('first')}`;
-  const workspace = await tenant.workspace(
-    { module: base },
-    { labels: { team: 'yellow' }, annotations: { [EXTERNAL_NAME]: 'default' } },
-  );
-  await workspace.ready();
-  const added = ledger.resource('quick') + ledger.slowResource('slow', 'depends_on = [terraform_data.quick]');
-  await workspace.update({ module: base + added });
-  await ledger.untilStarted('slow');
-  backend.isDown = true;
-  relay.cut();
-  await eventually(() => expect(isAlive(workspace.calls('apply')[1].pid)).toBe(false));
-  await cutOff.stop('SIGKILL');
-
-  backend.isDown = false;
-  ledger.release('slow');
-  await workspace.patch({ metadata: { labels: { team: 'white' } } });
-  await cluster.startProvider({ args: serving('white') });
-  await workspace.ready();
-  const successors = backend.state;
-
-  relay.mend();
-  await cutOff.start();
-  await eventually(async () => expect((await stored(cluster, workspace)).record.states).toHaveLength(1));
-  await recheck(workspace);
-  expect(backend.state).toBe(successors);
-  const late = JSON.parse((await stored(cluster, workspace)).state('side'));
-  expect(late.serial).toBeGreaterThan(JSON.parse(successors).serial);
-  await workspace.untilEvent('StateSavedLate');
 });
 
 test('two pods that see one approval apply it once', async () => {

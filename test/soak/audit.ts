@@ -140,7 +140,8 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   else if (current.has(id) && adriftSince + FINALIZER_LAG_MS > (wish.lastSeenAt ?? 0))
     count('in a state that was saved after the deletion, and is kept');
   else if (overwritten.has(id)) count('in a state that a late tofu wrote over, which was reported');
-  else if (everCurrent.has(id)) verdicts.fail(`saved state was lost: ${describe(mark)}`);
+  else if (everCurrent.has(id) && !wasWrittenLate(mark, evidence))
+    verdicts.fail(`saved state was lost: ${describe(mark)}`);
   else if (aside.has(id)) count('in a side version');
   else if (reported.has(id) || RESOURCE_TYPES.some((type) => reported.has(`${run} ${type}.${resource}`)))
     count('listed as unrecorded');
@@ -149,6 +150,14 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
     if (why) count(`unreported, ${why}`);
     else verdicts.fail(`exists, but is in no state and was not reported: ${describe(mark)}`);
   }
+}
+
+/** Whether only a tofu that woke late put it into a backend's state. Its successor's next write then drops it. */
+function wasWrittenLate({ workspace, run, id }: Mark, known: Known): boolean {
+  const { hasBackend, runs, savedAt, closedAt } = known.dossierOf(workspace);
+  return (
+    hasBackend && savedAt.get(id) > closedAt.get(run) && runsThatWokeLate(workspace, known).includes(runs.get(run))
+  );
 }
 
 /** The cases that docs/explanation/state.md leaves out of its promises. Each needs a kill that ended this very run. */

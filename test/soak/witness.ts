@@ -27,6 +27,8 @@ export interface SeenRun {
 export class Dossier {
   current = new Set<string>();
   readonly everCurrent = new Set<string>();
+  /** When each was first seen in the current state. */
+  readonly savedAt = new Map<string, number>();
   /** In a side version, or in a state that the backend refused. */
   readonly aside = new Set<string>();
   readonly tainted = new Set<string>();
@@ -149,8 +151,8 @@ export class Witness {
       const { host, instance } = run.process;
       dossier.claims.push({ run: run.id, host, instance, expiresAt: Date.parse(run.expiresAt) });
     }
-    for (const id of dossier.runs.keys())
-      if (id !== run?.id && !dossier.closedAt.has(id)) dossier.closedAt.set(id, Date.now());
+    const closing = [...dossier.runs.keys()].filter((id) => id !== run?.id && !dossier.closedAt.has(id));
+    for (const id of closing) dossier.closedAt.set(id, Date.now());
     // The audit goes by where tofu ran.
     if (run) dossier.runs.set(run.id, run.inPod ? { ...run, process: { host: run.inPod.pod.name } } : run);
     for (const { kind, blob } of states)
@@ -165,7 +167,8 @@ export class Witness {
     const closed = run ? undefined : [...dossier.runs].at(-1);
     for (const { id, address } of unrecorded) {
       if (id) dossier.reported.add(id);
-      else if (closed?.[1].journal[address]) dossier.reported.add(`${closed[0]} ${address}`);
+      else if (closed?.[1].journal[address] && (closing.length > 0 || closed[1].ended))
+        dossier.reported.add(`${closed[0]} ${address}`);
       // The list has an address without an ID once, so a pod that wakes has nothing to add to it.
       else if (closed?.[1].ended === 'interrupted' && listedBefore.includes(address))
         dossier.reported.add(`${closed[0]} ${address}`);
@@ -181,6 +184,7 @@ export class Witness {
     const instances = (unpack(packed).resources ?? []).flatMap((resource) => resource.instances);
     const ids: string[] = instances.map(({ attributes }) => attributes.id);
     for (const { status, attributes } of instances) if (status === 'tainted') dossier.tainted.add(attributes.id);
+    if (kind === 'current') for (const id of ids) if (!dossier.everCurrent.has(id)) dossier.savedAt.set(id, Date.now());
     for (const id of ids) (kind === 'current' ? dossier.everCurrent : dossier.aside).add(id);
     if (kind !== 'current' || ids.join() === [...dossier.current].join()) return;
     dossier.current = new Set(ids);

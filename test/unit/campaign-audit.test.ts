@@ -66,6 +66,19 @@ const leftAt = (at: number, where = {}) => ({
   stored: renewedAt(9),
 });
 
+/** A run that is closed at 30 s while it is frozen, and whose resource a backend's state has from this time on. */
+const writtenAt = (at: number, isListed: boolean) => ({
+  faults: [fault('freeze', 10_100, 35_000)],
+  stored: (dossier: Dossier) => {
+    Object.assign(dossier.runs.get('first'), { expiresAt: new Date(18_000).toISOString() });
+    dossier.hasBackend = true;
+    dossier.closedAt.set('first', 30_000);
+    dossier.everCurrent.add('by-first');
+    dossier.savedAt.set('by-first', at);
+    if (isListed) dossier.reported.add('by-first');
+  },
+});
+
 const overlapping = [mark(10_000, 'making'), mark(30_000, 'making', 'second', 'pod-2'), mark(31_000, 'made')];
 
 test.for([
@@ -173,6 +186,9 @@ test.for([
     { stored: ({ everCurrent, overwritten }) => [everCurrent, overwritten].map((ids) => ids.add('by-first')) },
     /^stray: in a state that a late tofu/,
   ],
+  ['a write on waking that was undone, and a report', writtenAt(35_100, true), /^stray: listed/],
+  ['a write on waking that was undone, and no report', writtenAt(35_100, false), /^FAIL exists/],
+  ['a write before the freeze that was undone', writtenAt(10_050, true), /^FAIL saved state was lost/],
   ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
   [
     'a late state that its deletion ignored',

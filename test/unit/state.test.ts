@@ -3,9 +3,10 @@ import { reach } from '../../src/runner/system/liveness.ts';
 import { emptyRecord } from '../../src/state/record/record.ts';
 import { mayPush } from '../../src/state/record/versions.ts';
 import { markMoved } from '../../src/state/transitions/moves.ts';
-import { beginRun, refundRun } from '../../src/state/transitions/runs.ts';
+import { beginRun, endRun, giveUpMade, noteRunDead, putClaim, refundRun } from '../../src/state/transitions/runs.ts';
 import { bounded, unrecordedOf } from '../../src/workspace/run/journal.ts';
 import { isOurDeadLock } from '../../src/workspace/run/locks.ts';
+import { isOverwritten } from '../../src/workspace/run/overwrite.ts';
 import { judge } from '../../src/workspace/run/takeover.ts';
 
 const at = (seconds: number) => new Date(seconds * 1000).toISOString();
@@ -101,5 +102,46 @@ describe('a state that a backend did not take', () => {
 
   test.each(['a', undefined])('of run %s is pushed if the record knows of no run', (run) => {
     expect(mayPush(emptyRecord({ name: 'w' }), run)).toBe(true);
+  });
+});
+
+describe("a backend's state with a higher serial than the last apply left", () => {
+  const [minute, day] = [60_000, 24 * 3600_000];
+  const ago = (ms: number) => new Date(Date.now() - ms).toISOString();
+  const run = (id: string, more = {}) => ({ id, who: [], graceMs: minute, journal: {}, expiresAt: ago(0), ...more });
+  const lose = (expiredMs: number) => [putClaim(run('lost', { expiresAt: ago(expiredMs) })), noteRunDead];
+  const lost = lose(2 * minute);
+  const made = [beginRun('next'), endRun(run('next', { journal: { 'a.b': { status: 'made', id: 'new' } } }))];
+  const set = (fields: object) => (record) => Object.assign(record, fields);
+  const refunded = (record) => {
+    const before = structuredClone(record);
+    for (const change of [beginRun('idle'), endRun(run('idle')), refundRun(before)]) change(record);
+  };
+  const binding = { lineage: 'l', hasBackend: true, last: { serial: 2, resources: 1 } };
+
+  test.each([
+    ['is an overwrite if it lacks what was made after a lost run', [...lost, ...made], { 'a.b': 'old' }, true],
+    ['is one after a run that touched nothing, too', [...lost, ...made, refunded], {}, true],
+    ["is a person's if it has that under any address", [...lost, ...made], { 'a.c': 'new', 'a.d': 'more' }, false],
+    ["is a person's if no run was lost", made, {}, false],
+    ["is a person's if the lost run was seen to end", [...lose(0), ...made], {}, false],
+    [
+      "is a person's if the run was lost over a day before",
+      [set({ runLostAt: ago(day + minute) }), ...made],
+      {},
+      false,
+    ],
+    ["is a later run's, which may have deleted it", [...lost, ...made, beginRun('later')], {}, false],
+    ['has been acknowledged', [...lost, ...made, giveUpMade([])], {}, false],
+    [
+      'is no concern if the state is kept',
+      [...lost, ...made, set({ binding: { ...binding, hasBackend: false } })],
+      {},
+      false,
+    ],
+  ])('%s', (_, history, ids, expected) => {
+    const record = { ...emptyRecord({ name: 'w' }), binding };
+    for (const change of history) change(record);
+    expect(isOverwritten(record, { lineage: 'l', serial: 9, resources: Object.keys(ids), ids })).toBe(expected);
   });
 });

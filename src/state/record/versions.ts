@@ -1,7 +1,7 @@
 import { fingerprint } from '../../common/digest.ts';
 import type { State } from '../../runner/protocol/state.ts';
 import type { Ancestry, StateHeader } from '../../runner/protocol/state-files.ts';
-import type { Binding, StateVersion, WorkspaceRecord } from './record.ts';
+import type { StateVersion, WorkspaceRecord } from './record.ts';
 
 const MAX_KEPT_VERSIONS = 20;
 
@@ -66,14 +66,6 @@ export function isInUseBy(tofuWorkspace: string, version: StateVersion): boolean
 
 export function isHistory({ kind }: StateVersion): boolean {
   return kind === 'earlier' || kind === 'retired';
-}
-
-/** No backend compares serials when tofu writes, so a tofu that was frozen can undo its successor's work. */
-export function isOverwritten(binding: Binding | undefined, state: State): boolean {
-  if (!binding?.hasBackend || !binding.last || binding.lineage !== state.lineage) return false;
-  const { serial, resources, ids } = binding.last;
-  if (state.serial !== serial) return state.serial < serial;
-  return state.resources.length < resources || (ids !== undefined && ids !== hashOfIds(state));
 }
 
 /** Without addresses, which a `moved` block changes. */

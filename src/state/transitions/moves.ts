@@ -40,6 +40,8 @@ const MOVED_FIELDS = [
   'binding',
   'lockFile',
   'lockEvidence',
+  'runLostAt',
+  'lastMade',
   'interruption',
   'cancelled',
   'failure',

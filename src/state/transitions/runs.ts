@@ -13,10 +13,13 @@ import { type Transition, transition } from './transition.ts';
 
 /** This keeps a record inside one Secret. */
 const MAX_UNRECORDED = 1000;
+const MAX_LAST_MADE = 100;
+/** For how long we expect that the tofu of a lost run may wake. */
+const MAY_WAKE_MS = 24 * 3600_000;
 
 export const beginRun = (id: string): Transition =>
   transition((record) => {
-    Object.assign(record, { lastRun: id, nothingToDestroy: false });
+    Object.assign(record, { lastRun: id, lastMade: undefined, nothingToDestroy: false });
   });
 
 /** Takes or renews the claim, with the journal so far. */
@@ -30,6 +33,7 @@ const REFUNDED_FIELDS = [
   'usedTokens',
   'lastTokens',
   'lastRun',
+  'lastMade',
   'nothingToDestroy',
   'appliedInputsHash',
   'configurationHash',
@@ -49,6 +53,7 @@ export const endRun = (run: Run): Transition =>
     if (run.ended && mayHaveMade) putClaim(run)(record);
     else record.run = undefined;
     noteLockEvidence(record, run);
+    if (!run.ended) noteMade(record, run);
   });
 
 /** A successor has closed the run, with only as much of the journal as had been stored by then. */
@@ -70,9 +75,10 @@ export const noteRunSignalled = transition(({ run }) => {
   if (run) run.signalledAt = new Date().toISOString();
 });
 
-/** Its controller is gone, and so is its tofu. */
+/** Its controller and its tofu are gone, or have had the time in which they must stop. */
 export const noteRunDead = transition((record) => {
   if (!record.run) return;
+  if (Date.now() > Date.parse(record.run.expiresAt) + record.run.graceMs) record.runLostAt = new Date().toISOString();
   record.run.ended ??= 'interrupted';
   noteLockEvidence(record, record.run);
 });
@@ -108,6 +114,13 @@ export const dropRecorded = (isRecorded: (entry: Unrecorded) => boolean): Transi
     record.unrecorded = record.unrecorded.filter((entry) => !isRecorded(entry));
   });
 
+/** A person goes on with a state that lacks what the last run made. */
+export const giveUpMade = (missing: Unrecorded[]): Transition =>
+  transition((record) => {
+    addUnrecorded(record, missing);
+    record.lastMade = undefined;
+  });
+
 export const noteCancelled = (interruption: string): Transition =>
   transition((record) => {
     Object.assign(record, { interruption, cancelled: true });
@@ -125,6 +138,13 @@ export const acknowledgeLosses = transition((record) => {
 function addUnrecorded(record: Draft, lost: Unrecorded[]): void {
   const distinct = new Map([...record.unrecorded, ...lost].map((entry) => [`${entry.address} ${entry.id}`, entry]));
   record.unrecorded = [...distinct.values()].slice(-MAX_UNRECORDED);
+}
+
+/** Only soon after a lost run, since at other times it is a person who has taken a resource out of the state. */
+function noteMade(record: Draft, { journal }: Run): void {
+  if (!record.runLostAt || Date.now() - Date.parse(record.runLostAt) > MAY_WAKE_MS) return;
+  const made = Object.entries(journal).flatMap(([address, { id }]) => (id ? { address, id } : []));
+  record.lastMade = made.slice(-MAX_LAST_MADE);
 }
 
 /** A run that got as far as a resource had the lock, so earlier evidence is of no more use. */

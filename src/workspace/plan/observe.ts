@@ -5,12 +5,12 @@ import { truncate } from '../../common/text.ts';
 import type { TofuClient } from '../../runner/protocol/client.ts';
 import type { Plan, PlanResult } from '../../runner/protocol/plan.ts';
 import type { State } from '../../runner/protocol/state.ts';
-import { isOverwritten } from '../../state/record/versions.ts';
 import { announcing, type Steps } from '../model/findings.ts';
 import type { Managed } from '../model/managed.ts';
 import type { ReadyModule } from '../module/restore-state.ts';
 import { pendingImport } from '../requests/import.ts';
 import { type OneTimeRequest, pendingRequest } from '../requests/tokens.ts';
+import { isOverwritten } from '../run/overwrite.ts';
 import { type PlanPace, planWithRelay } from './relay-use.ts';
 
 export interface Observation {
@@ -43,8 +43,7 @@ export async function* observe(managed: Managed, module: ReadyModule, pace: Plan
 
   const { check, forApply: plan = check, state: planned } = result;
   // A newer provider may have rewritten IDs in the plan's copy, so only the stored state can show an overwrite.
-  const { binding } = record.value;
-  const isSuspect = planned.serial === binding?.last?.serial && isOverwritten(binding, planned);
+  const isSuspect = planned.serial >= (record.value.binding?.last?.serial ?? 0) && isOverwritten(record.value, planned);
   const state = isSuspect ? await tofu.readState() : planned;
   if (state.serial !== planned.serial) throw new Error('the state changed while it was being planned');
 
