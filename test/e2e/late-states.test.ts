@@ -1,3 +1,5 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { WebServer } from '../servers/web.ts';
@@ -31,6 +33,9 @@ async function takenOver({ onTestFinished }) {
   await workspace.ready();
   const added = ledger.resource('quick') + ledger.slowResource('slow', 'depends_on = [terraform_data.quick]');
   await workspace.update({ module: base + added });
+  await eventually(async () =>
+    expect((await stored(cluster, workspace)).record.run.journal).toHaveProperty(['terraform_data.slow']),
+  );
   await ledger.untilStarted('slow');
   backend.isDown = true;
   relay.cut();
@@ -47,6 +52,11 @@ async function takenOver({ onTestFinished }) {
   return { workspace, ledger, backend, cutOff, successors: backend.state };
 }
 
+function quickIn(state: string) {
+  const [{ attributes }] = JSON.parse(state).resources.find(({ name }) => name === 'quick').instances;
+  return { address: 'terraform_data.quick', id: attributes.id };
+}
+
 // A runner Pod gives the successor its state before anything is planned.
 describe.skipIf(isInPods)("a successor's state in a backend", () => {
   test('is not replaced by one that a pod saves late', async (context) => {
@@ -61,7 +71,8 @@ describe.skipIf(isInPods)("a successor's state in a backend", () => {
 
   test('may be written by a person, and is missed if the lost tofu writes over it', async (context) => {
     const { workspace, ledger, backend, successors } = await takenOver(context);
-    const { serial, resources } = JSON.parse(successors);
+    const { serial } = JSON.parse(successors);
+    const unrecorded = async () => (await stored(cluster, workspace)).record.unrecorded;
     backend.state = JSON.stringify({ ...JSON.parse(successors), serial: serial + 1 });
     await recheck(workspace);
     await settled(workspace);
@@ -72,11 +83,18 @@ describe.skipIf(isInPods)("a successor's state in a backend", () => {
     expect(ledger.entries).toEqual(done);
     const message = await blocked(workspace, 'StateMissing');
     expect(message).toMatch(/another version of it .* without the terraform_data.quick, terraform_data.slow that/);
+    expect(await unrecorded()).toContainEqual(quickIn(backend.refused));
 
     await workspace.annotate(requestIn(message));
     await settled(workspace);
-    const [{ attributes }] = resources.find(({ name }) => name === 'quick').instances;
-    const { unrecorded } = (await stored(cluster, workspace)).record;
-    expect(unrecorded).toContainEqual({ address: 'terraform_data.quick', id: attributes.id });
+    expect(await unrecorded()).toContainEqual(quickIn(successors));
+  });
+
+  test("is not replaced by one that the lost tofu leaves in the successor's directory", async (context) => {
+    const { workspace, backend, successors } = await takenOver(context);
+    const { cwd } = workspace.calls('apply').findLast(({ cwd }) => !existsSync(join(cwd, 'errored.tfstate')));
+    writeFileSync(join(cwd, 'errored.tfstate'), backend.refused);
+    await recheck(workspace);
+    expect([backend.state, (await stored(cluster, workspace)).state('side')]).toEqual([successors, backend.refused]);
   });
 });

@@ -152,12 +152,14 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   }
 }
 
-/** Whether only a tofu that woke late put it into a backend's state. Its successor's next write then drops it. */
+/** Whether a tofu that woke late put it into a backend's state under its successor's run, whose next write drops it. */
 function wasWrittenLate({ workspace, run, id }: Mark, known: Known): boolean {
   const { hasBackend, runs, savedAt, closedAt } = known.dossierOf(workspace);
-  return (
-    hasBackend && savedAt.get(id) > closedAt.get(run) && runsThatWokeLate(workspace, known).includes(runs.get(run))
+  const at = savedAt.get(id);
+  const isUnderAnother = [...runs].some(
+    ([other, { startedAt }]) => other !== run && Date.parse(startedAt) <= at && at <= closedAt.get(other),
   );
+  return hasBackend && isUnderAnother && runsThatWokeLate(workspace, known).includes(runs.get(run));
 }
 
 /** The cases that docs/explanation/state.md leaves out of its promises. Each needs a kill that ended this very run. */

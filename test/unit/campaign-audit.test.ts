@@ -66,13 +66,14 @@ const leftAt = (at: number, where = {}) => ({
   stored: renewedAt(9),
 });
 
-/** A run that is closed at 30 s while it is frozen, and whose resource a backend's state has from this time on. */
+/** A backend's state has the frozen run's resource from this time on. Its successor runs from 34 to 36 s. */
 const writtenAt = (at: number, isListed: boolean) => ({
   faults: [fault('freeze', 10_100, 35_000)],
   stored: (dossier: Dossier) => {
     Object.assign(dossier.runs.get('first'), { expiresAt: new Date(18_000).toISOString() });
     dossier.hasBackend = true;
-    dossier.closedAt.set('first', 30_000);
+    dossier.runs.set('second', { startedAt: new Date(34_000).toISOString(), process: { host: 'pod-2' }, journal: {} });
+    dossier.closedAt.set('second', 36_000);
     dossier.everCurrent.add('by-first');
     dossier.savedAt.set('by-first', at);
     if (isListed) dossier.reported.add('by-first');
@@ -188,6 +189,7 @@ test.for([
   ],
   ['a write on waking that was undone, and a report', writtenAt(35_100, true), /^stray: listed/],
   ['a write on waking that was undone, and no report', writtenAt(35_100, false), /^FAIL exists/],
+  ["a write after the successor's run that was undone", writtenAt(37_000, true), /^FAIL saved state was lost/],
   ['a write before the freeze that was undone', writtenAt(10_050, true), /^FAIL saved state was lost/],
   ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
   [

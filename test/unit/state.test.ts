@@ -3,6 +3,7 @@ import { reach } from '../../src/runner/system/liveness.ts';
 import { emptyRecord } from '../../src/state/record/record.ts';
 import { mayPush } from '../../src/state/record/versions.ts';
 import { markMoved } from '../../src/state/transitions/moves.ts';
+import { bind, releaseObject } from '../../src/state/transitions/ownership.ts';
 import { beginRun, endRun, giveUpMade, noteRunDead, putClaim, refundRun } from '../../src/state/transitions/runs.ts';
 import { bounded, unrecordedOf } from '../../src/workspace/run/journal.ts';
 import { isOurDeadLock } from '../../src/workspace/run/locks.ts';
@@ -113,6 +114,8 @@ describe("a backend's state with a higher serial than the last apply left", () =
   const lost = lose(2 * minute);
   const made = [beginRun('next'), endRun(run('next', { journal: { 'a.b': { status: 'made', id: 'new' } } }))];
   const set = (fields: object) => (record) => Object.assign(record, fields);
+  const dayLater = set({ runLostAt: ago(day + minute) });
+  const checked = bind({ hasBackend: true, state: { lineage: 'l', serial: 2, resources: ['a.b'], outputs: {} } });
   const refunded = (record) => {
     const before = structuredClone(record);
     for (const change of [beginRun('idle'), endRun(run('idle')), refundRun(before)]) change(record);
@@ -124,14 +127,14 @@ describe("a backend's state with a higher serial than the last apply left", () =
     ['is one after a run that touched nothing, too', [...lost, ...made, refunded], {}, true],
     ["is a person's if it has that under any address", [...lost, ...made], { 'a.c': 'new', 'a.d': 'more' }, false],
     ["is a person's if no run was lost", made, {}, false],
-    ["is a person's if the lost run was seen to end", [...lose(0), ...made], {}, false],
-    [
-      "is a person's if the run was lost over a day before",
-      [set({ runLostAt: ago(day + minute) }), ...made],
-      {},
-      false,
-    ],
+    ["is a person's if the lost run was seen to end before its claim ran out", [...lose(0), ...made], {}, false],
+    ["is a person's if the run was lost over a day before", [dayLater, ...made], {}, false],
     ["is a later run's, which may have deleted it", [...lost, ...made, beginRun('later')], {}, false],
+    ['may have it without an `id`', [...lost, ...made], { 'a.b': undefined }, false],
+    ['stays one while no check passes', [...lost, ...made, dayLater], {}, true],
+    ['is one after a check that passed', [...lost, ...made, checked], {}, true],
+    ["is a person's after a check that passed a day later", [...lost, ...made, dayLater, checked], {}, false],
+    ['is not missed by a later Workspace', [...lost, ...made, releaseObject(undefined, false), checked], {}, false],
     ['has been acknowledged', [...lost, ...made, giveUpMade([])], {}, false],
     [
       'is no concern if the state is kept',

@@ -18,7 +18,7 @@ export interface StateFile extends StateHeader {
 
 export interface InspectedState extends StateHeader {
   tofuWorkspace: string;
-  /** The run that began last in the directory. */
+  /** The run that began last in the directory, unless it succeeded. */
   run?: string | undefined;
 }
 

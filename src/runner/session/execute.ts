@@ -45,6 +45,8 @@ export async function execute(
     await (command.type === 'apply'
       ? applyPlan(module, command.plan, control)
       : tofu.forget(command.addresses, control));
+    // On a shared volume, the tofu of an earlier run can yet wake and leave its state here.
+    await workdir.noteRun(undefined).catch(() => {});
     return {};
   } catch (error) {
     await disk.look(error);

@@ -81,8 +81,8 @@ interface Notes {
   previousBackend?: PreviousBackend | undefined;
   versionChoice?: VersionChoice | undefined;
   relay?: RelayNote;
-  /** The ID of the run that began last, which is the one that has left any state that is not saved. */
-  lastRun?: string;
+  /** The ID of the run that began last, unless it succeeded. It is the one that has left any errored state. */
+  lastRun?: string | undefined;
 }
 
 // The original provider leaves obsolete files of these names on a volume that we may inherit.
@@ -275,7 +275,7 @@ export class Workdir {
     return this.#note({ relay: { ...this.relay, ...change } });
   }
 
-  noteRun(lastRun: string): Promise<void> {
+  noteRun(lastRun: string | undefined): Promise<void> {
     return this.#note({ lastRun });
   }
 

@@ -12,6 +12,8 @@ const MOVED_RECORD_VERSION = 2;
 /** An earlier release would take a run for over once its controller is gone, though it goes on in its runner Pod. */
 const POD_RUN_RECORD_VERSION = 3;
 
+const MAY_WAKE_MS = 24 * 3600_000;
+
 type Immutable<T> = T extends object ? { readonly [Key in keyof T]: Immutable<T[Key]> } : T;
 
 /** Only a transition gets one of these. */
@@ -109,6 +111,11 @@ export function hasState({ binding, states, run }: WorkspaceRecord): boolean {
 /** An earlier release leaves the failure in the record when its own apply succeeds, but it notes the inputs. */
 export function failureOf({ failure, appliedInputsHash }: WorkspaceRecord): RunFailure | undefined {
   return appliedInputsHash === undefined ? failure : undefined;
+}
+
+/** At any other time, it is a person who has taken a resource out of the state. */
+export function mayLostRunWake({ runLostAt }: WorkspaceRecord): boolean {
+  return runLostAt !== undefined && Date.now() - Date.parse(runLostAt) < MAY_WAKE_MS;
 }
 
 /** Whether the record has nothing that is worth keeping once its Workspace is gone. */

@@ -193,7 +193,7 @@ export const record = z.object({
   run: run.optional(),
   /** The ID of the run that began last. A state that any other run has left lacks what this one did. */
   lastRun: maybeText,
-  /** When a run was last taken for over because its claim had run out. Its tofu may only be frozen. */
+  /** When a run was last taken for over after its claim had run out. Its tofu may only be frozen. */
   runLostAt: maybeText,
   /** What the last run made, if it succeeded soon after that. The state that such a tofu writes on waking lacks it. */
   lastMade: z.array(unrecorded).optional(),

@@ -1,5 +1,5 @@
 import { exists, type State } from '../../runner/protocol/state.ts';
-import { type Binding, type Draft, hasUnrecordedIds } from '../record/record.ts';
+import { type Binding, type Draft, hasUnrecordedIds, mayLostRunWake } from '../record/record.ts';
 import { hashOfIds, isHistory, isInUseBy } from '../record/versions.ts';
 import { relabel } from './states.ts';
 import { type Transition, transition } from './transition.ts';
@@ -64,6 +64,8 @@ export const bind = (found: FoundState): Transition =>
       last,
       tofuWorkspace,
     };
+    // Here and not in the guard, so that time alone does not end a hold.
+    if (!mayLostRunWake(record)) record.lastMade = undefined;
   });
 
 /** A state that went missing during a run must still be missed by the next reconcile. */
@@ -135,7 +137,7 @@ export const releaseObject = (orphanedSpec: string | undefined, hasSuccessor: bo
     });
     record.orphanedSpec = orphanedSpec ?? record.orphanedSpec;
     if (hasSuccessor || isAwaitingMove(record) || !record.states.every(isHistory)) return;
-    Object.assign(record, { states: [], binding: undefined });
+    Object.assign(record, { states: [], binding: undefined, lastMade: undefined });
     if (!hasUnrecordedIds(record)) Object.assign(record, { run: undefined, nothingToDestroy: true });
   });
 

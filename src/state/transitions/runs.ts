@@ -1,6 +1,7 @@
 import {
   type Draft,
   failureOf,
+  mayLostRunWake,
   type Run,
   type RunFailure,
   type Unrecorded,
@@ -14,8 +15,6 @@ import { type Transition, transition } from './transition.ts';
 /** This keeps a record inside one Secret. */
 const MAX_UNRECORDED = 1000;
 const MAX_LAST_MADE = 100;
-/** For how long we expect that the tofu of a lost run may wake. */
-const MAY_WAKE_MS = 24 * 3600_000;
 
 export const beginRun = (id: string): Transition =>
   transition((record) => {
@@ -53,7 +52,7 @@ export const endRun = (run: Run): Transition =>
     if (run.ended && mayHaveMade) putClaim(run)(record);
     else record.run = undefined;
     noteLockEvidence(record, run);
-    if (!run.ended) noteMade(record, run);
+    if (!run.ended && mayLostRunWake(record)) noteMade(record, run);
   });
 
 /** A successor has closed the run, with only as much of the journal as had been stored by then. */
@@ -140,9 +139,7 @@ function addUnrecorded(record: Draft, lost: Unrecorded[]): void {
   record.unrecorded = [...distinct.values()].slice(-MAX_UNRECORDED);
 }
 
-/** Only soon after a lost run, since at other times it is a person who has taken a resource out of the state. */
 function noteMade(record: Draft, { journal }: Run): void {
-  if (!record.runLostAt || Date.now() - Date.parse(record.runLostAt) > MAY_WAKE_MS) return;
   const made = Object.entries(journal).flatMap(([address, { id }]) => (id ? { address, id } : []));
   record.lastMade = made.slice(-MAX_LAST_MADE);
 }

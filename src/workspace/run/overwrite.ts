@@ -18,5 +18,7 @@ export function isOverwritten(record: WorkspaceRecord, state: State): boolean {
 export function missingFrom(state: State, { binding, lastMade = [] }: WorkspaceRecord): Unrecorded[] {
   if (!binding?.hasBackend || binding.lineage !== state.lineage) return [];
   const isRecorded = recordedIn(state);
-  return lastMade.filter((entry) => !isRecorded(entry));
+  // For a resource that has no `id`, tofu reports the `name` as its ID.
+  const withoutId = new Set(state.resources.filter((address) => !state.ids[address]));
+  return lastMade.filter((entry) => !isRecorded(entry) && !withoutId.has(entry.address));
 }
