@@ -1,5 +1,6 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { tarGz } from '../servers/archives.ts';
 import { file, WebServer } from '../servers/web.ts';
@@ -8,6 +9,7 @@ import { midApply } from '../support/mid-apply.ts';
 import { Ledger } from '../support/modules.ts';
 import { requestIn, stored } from '../support/records.ts';
 import { faultyApiAccess } from '../support/relay.ts';
+import { EXTERNAL_NAME } from '../support/steps.ts';
 
 // Two pods that both have a hand in one Workspace.
 
@@ -66,6 +68,36 @@ test.skipIf(isInPods)('a restarted pod saves what its tofu wrote for a Workspace
   ledger.release('slow');
   await eventually(async () => expect((await stored(cluster, workspace)).state()).toContain('"slow"'));
 });
+
+// A successor attaches to a run in a runner Pod, and so hears of the lock itself.
+test.skipIf(isInPods)(
+  'a pod that wakes asks nobody to release a lock that it met before it was frozen',
+  async (context) => {
+    const frozen = await cluster.startProvider({ args: [...serving('yellow'), '--claim-ttl=3s', '--debug'] });
+    const [web, backend] = [await new WebServer().start(), { state: '', isLocked: true }];
+    context.onTestFinished(() => web.stop());
+    const address = web.route('/state', async (request, response) => {
+      if (request.method === 'POST') backend.state = await text(request);
+      response.writeHead(backend.state ? 200 : 404).end(backend.state);
+    });
+    const lock = web.route('/lock', (_, response) => {
+      if (!backend.isLocked) return response.end();
+      backend.isLocked = false;
+      process.kill(frozen.pid, 'SIGSTOP');
+      response.writeHead(423).end(JSON.stringify({ ID: 'gone', Who: 'someone@else', Operation: 'OperationTypeApply' }));
+    });
+    const settings = `address = "${address}"\n lock_address = "${lock}"\n unlock_address = "${lock}"`;
+    const workspace = await (await cluster.tenant(namespacedScope)).workspace(
+      { module: `terraform {\n backend "http" {\n ${settings}\n}\n}\nresource "terraform_data" "a" {}` },
+      { labels: { team: 'yellow' }, annotations: { [EXTERNAL_NAME]: 'default' } },
+    );
+    await eventually(() => expect(backend.isLocked).toBe(false));
+    await cluster.startProvider({ args: serving('yellow') });
+    await workspace.ready().finally(() => process.kill(frozen.pid, 'SIGCONT'));
+    await eventually(() => expect(frozen.lines(workspace.uid).join()).toContain('"upToDate":"NoChanges"'));
+    expect(frozen.lines(workspace.uid).join()).not.toContain('is locked');
+  },
+);
 
 test('two pods that see one approval apply it once', async () => {
   const pods = [await cluster.startProvider({ args: ['--debug'] }), await cluster.startProvider({ args: ['--debug'] })];

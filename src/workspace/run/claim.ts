@@ -28,6 +28,7 @@ export type RunFacts = Pick<Run, 'id' | 'operation' | 'who' | 'startedAt' | 'res
 const FLUSH_INTERVAL_MS = 500;
 const MAX_GRACE_MS = 60_000;
 export const RENEWALS_PER_TTL = 10;
+export const TAKEN_OVER = 'another pod has taken over the Workspace';
 /** The share of its time after which a claim that could not be renewed is given up. */
 const GIVE_UP_AT = 0.9;
 
@@ -157,17 +158,18 @@ export class RunClaim {
     this.#interrupt.abort(reason);
   }
 
-  /** Ends the claim. `results` go into the same write, unless a successor has closed the run. */
-  async release(ended: Run['ended'], ...results: Transitions): Promise<void> {
+  /** Ends the claim, with `results` in the same write. False, and without them, if a successor has closed the run. */
+  async release(ended: Run['ended'], ...results: Transitions): Promise<boolean> {
     clearTimeout(this.#deadline);
     const { record, state } = this.#options;
     const run = { ...this.#snapshot(this.#renewedAt.wall), ended };
-    if (await record.updateIf((value) => value.run?.id === this.runId, endRun(run), ...results)) return;
+    if (await record.updateIf((value) => value.run?.id === this.runId, endRun(run), ...results)) return true;
     if (ended) await record.update(reportLateRun(run, unrecordedOf(this.#journal, state, true)));
+    return false;
   }
 
   /** Ends the claim of a run that touched nothing, and gives back the approval and the tokens that it spent. */
-  refund(): Promise<void> {
+  refund(): Promise<boolean> {
     return this.release(undefined, refundRun(this.#claimedIn));
   }
 
@@ -201,7 +203,7 @@ export class RunClaim {
   }
 
   #stopAfterTakeover(): void {
-    const reason = this.#reason('another pod has taken over the Workspace');
+    const reason = this.#reason(TAKEN_OVER);
     if (this.#options.hasBackend) this.#kill.abort(reason);
     this.#interrupt.abort(reason);
   }

@@ -23,7 +23,7 @@ import { asksTheSame } from '../model/predicates.ts';
 import { saveErroredState } from '../module/flush-state.ts';
 import { foundIn, isStateCurrent, type ReadyModule, type StateLocation } from '../module/restore-state.ts';
 import { cancelRequest } from '../requests/tokens.ts';
-import { RunClaim, type RunFacts } from './claim.ts';
+import { RunClaim, type RunFacts, TAKEN_OVER } from './claim.ts';
 import { onFailure, onSuccess, VERBS } from './goal.ts';
 import type { RunHost } from './host.ts';
 
@@ -166,8 +166,9 @@ export async function executeRun(
   });
 
   if (!claim.hasBegun && (problem?.tofu?.lock || problem?.tofu?.refused === 'stalePlan')) {
-    await retryDuringOutage(host, () => claim.refund());
-    throw new RunFailed(errors[0], after, true);
+    const wasOpen = await retryDuringOutage(host, () => claim.refund());
+    // A lock that was met before a takeover may be long gone, so nobody is asked to release it.
+    throw new RunFailed(wasOpen ? errors[0] : new Error(TAKEN_OVER), after, true);
   }
   const isInterrupted = hasGaps || (problem && !problem.tofu);
   const ended = errors.length === 0 ? undefined : isInterrupted ? 'interrupted' : 'failed';
