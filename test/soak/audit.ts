@@ -172,7 +172,11 @@ function whyUnreported(mark: Mark, { first, last }: Span, evidence: Evidence): s
   const isAway = (time: number) => outages.some(({ from, to }) => from - JOURNAL_LAG_MS <= time && time <= to + 1000);
   const kills = faults.filter((fault) => fault.pod === pod && /kill|wipe/.test(fault.kind));
   const lagMs = isMeasured ? JOURNAL_LAG_MS : Infinity;
-  if (kills.some(({ from }) => at <= from && from <= at + lagMs)) return 'begun just before a kill';
+  // A pod stores no journal while it is frozen, so that time does not count.
+  const freezes = faults.filter((fault) => fault.pod === pod && isFreeze(fault.kind));
+  const awakeMs = (until: number) =>
+    freezes.reduce((ms, { from, to }) => ms - Math.max(0, Math.min(to, until) - Math.max(from, at)), until - at);
+  if (kills.some(({ from }) => at <= from && awakeMs(from) <= lagMs)) return 'begun just before a kill';
   const claimedAt = Date.parse(run.startedAt);
   if (kills.some(({ kind, from }) => kind === 'kill-controller' && claimedAt <= from && from < at))
     return 'begun by a tofu that outlived its controller';

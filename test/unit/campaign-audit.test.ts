@@ -86,6 +86,26 @@ test.for([
   ['no fault', {}, /^FAIL exists/],
   ['a kill a second later', { faults: [fault('kill-pod', 11_000)] }, /^stray: unreported, begun just before/],
   ['a kill three seconds later', { faults: [fault('kill-pod', 13_000)] }, /^FAIL exists/],
+  [
+    'a kill a second after a freeze that began at once',
+    { faults: [fault('freeze', 10_030, 20_670), fault('wipe-disk', 21_970)] },
+    /^stray: unreported, begun just before/,
+  ],
+  [
+    'a kill three seconds after that',
+    { faults: [fault('freeze', 10_030, 20_670), fault('wipe-disk', 23_670)] },
+    /^FAIL exists/,
+  ],
+  [
+    'a kill just after a later freeze',
+    { faults: [fault('freeze', 13_000, 23_000), fault('wipe-disk', 23_100)] },
+    /^FAIL exists/,
+  ],
+  [
+    "a kill after another pod's freeze",
+    { faults: [fault('freeze', 10_030, 20_670, 'pod-2'), fault('wipe-disk', 21_970)] },
+    /^FAIL exists/,
+  ],
   ['a kill of another pod', { faults: [fault('kill-pod', 11_000, 12_000, 'pod-2')] }, /^FAIL exists/],
   ['a controller killed during the run', { faults: [fault('kill-controller', 9500)] }, /^stray.*outlived/],
   ['a controller killed before the run', { faults: [fault('kill-controller', 5000)] }, /^FAIL exists/],
