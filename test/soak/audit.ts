@@ -140,7 +140,7 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   else if (current.has(id) && adriftSince + FINALIZER_LAG_MS > (wish.lastSeenAt ?? 0))
     count('in a state that was saved after the deletion, and is kept');
   else if (overwritten.has(id)) count('in a state that a late tofu wrote over, which was reported');
-  else if (everCurrent.has(id) && !wasWrittenLate(mark, evidence))
+  else if (everCurrent.has(id) && !wasWrittenInTurn(mark, evidence))
     verdicts.fail(`saved state was lost: ${describe(mark)}`);
   else if (aside.has(id)) count('in a side version');
   else if (reported.has(id) || RESOURCE_TYPES.some((type) => reported.has(`${run} ${type}.${resource}`)))
@@ -152,14 +152,24 @@ function checkAccountedFor(wish: Wish, mark: Mark, span: Span, evidence: Evidenc
   }
 }
 
-/** Whether a tofu that woke late put it into a backend's state under its successor's run, whose next write drops it. */
-function wasWrittenLate({ workspace, run, id }: Mark, known: Known): boolean {
-  const { hasBackend, runs, savedAt, closedAt } = known.dossierOf(workspace);
-  const at = savedAt.get(id);
-  const isUnderAnother = [...runs].some(
-    ([other, { startedAt }]) => other !== run && Date.parse(startedAt) <= at && at <= closedAt.get(other),
+/**
+ * Whether a tofu that woke late wrote to a backend while its successor's run was open, and one of the two made this.
+ * The later write stays, and what only the other had must then be listed.
+ */
+function wasWrittenInTurn({ workspace, run, id }: Mark, evidence: Evidence): boolean {
+  const { hasBackend, runs, savedAt, closedAt } = evidence.dossierOf(workspace);
+  const lateRuns = runsThatWokeLate(workspace, evidence);
+  const lateMarks = evidence.marks.filter((mark) => mark.event === 'making' && lateRuns.includes(runs.get(mark.run)));
+  return (
+    hasBackend &&
+    lateMarks.some((late) =>
+      [...runs].some(([successor, { startedAt }]) => {
+        const at = savedAt.get(late.id);
+        const isOpen = successor !== late.run && Date.parse(startedAt) <= at && at <= closedAt.get(successor);
+        return isOpen && (late.id === id || successor === run);
+      }),
+    )
   );
-  return hasBackend && isUnderAnother && runsThatWokeLate(workspace, known).includes(runs.get(run));
 }
 
 /** The cases that docs/explanation/state.md leaves out of its promises. Each needs a kill that ended this very run. */

@@ -23,6 +23,7 @@ function judge({
   faults = [],
   detachments = [],
   exists = true,
+  id = 'by-first',
   stored = (_: Dossier) => {},
 }) {
   const [verdicts, dossier] = [new Verdicts(), new Dossier()];
@@ -31,7 +32,7 @@ function judge({
   stored(dossier);
   const versions = { lasting: [0], changing: [0], drifting: [0] };
   const wishes = new Map([['w', { name: 'w', path: '', versions, deletedAt: DELETED_AT, lastSeenAt: DELETED_AT }]]);
-  const existing = new Set(exists ? ['by-first'] : []);
+  const existing = new Set(exists ? [id] : []);
   const known = { faults, dossierOf: () => dossier, claimTtlMs: 9000 };
   audit({ ...known, wishes, marks, existing, detachments, isMeasured: true }, verdicts);
   return [...[...verdicts.failures].map((failure) => `FAIL ${failure}`), ...Object.keys(verdicts.counts)].join();
@@ -77,6 +78,18 @@ const writtenAt = (at: number, isListed: boolean) => ({
     dossier.everCurrent.add('by-first');
     dossier.savedAt.set('by-first', at);
     if (isListed) dossier.reported.add('by-first');
+  },
+});
+
+/** The same, with a resource of the successor's that the write has taken out of the state. */
+const writtenOverAt = (at: number, isListed: boolean) => ({
+  ...writtenAt(at, false),
+  id: 'by-second',
+  marks: [mark(10_000, 'making'), mark(34_500, 'making', 'second', 'pod-2')],
+  stored: (dossier: Dossier) => {
+    writtenAt(at, false).stored(dossier);
+    dossier.everCurrent.add('by-second');
+    if (isListed) dossier.reported.add('by-second');
   },
 });
 
@@ -210,6 +223,9 @@ test.for([
   ['a write on waking that was undone, and a report', writtenAt(35_100, true), /^stray: listed/],
   ['a write on waking that was undone, and no report', writtenAt(35_100, false), /^FAIL exists/],
   ["a write after the successor's run that was undone", writtenAt(37_000, true), /^FAIL saved state was lost/],
+  ["a write over its run's state before that was closed, and a report", writtenOverAt(35_100, true), /^stray: listed/],
+  ['such a write, and no report', writtenOverAt(35_100, false), /^FAIL exists/],
+  ["a write over its run's state after that was closed", writtenOverAt(37_000, true), /^FAIL saved state was lost/],
   ['a write before the freeze that was undone', writtenAt(10_050, true), /^FAIL saved state was lost/],
   ['a state that its deletion ignored', { stored: (dossier) => holdIn(dossier) }, /^FAIL saved state was lost/],
   [
